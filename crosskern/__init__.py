@@ -1,0 +1,1 @@
+"""Build, deploy, run and check GPU kernels on embedded Linux boards."""

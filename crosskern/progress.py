@@ -1,0 +1,22 @@
+"""How lower layers tell of their work without printing.
+
+Notes go to `log` at INFO, and every command that is run at DEBUG. The top layer shows them.
+"""
+
+import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
+
+log = logging.getLogger("crosskern")
+
+Advance = Callable[[int], None]
+Display = Callable[[str, int | None, str], AbstractContextManager[Advance]]
+
+display: ContextVar[Display | None] = ContextVar("display", default=None)
+
+
+def working(what: str, total: int | None = None, unit: str = "") -> AbstractContextManager[Advance]:
+    """Announce work that may take a while; call the yielded function with each amount done."""
+    shown = display.get()
+    return shown(what, total, unit) if shown else nullcontext(lambda amount: None)
