@@ -13,7 +13,9 @@ def read_text(path: Path, limit: int) -> str:
     """A user's UTF-8 file of at most `limit` bytes, with any BOM and CRLF gone."""
     try:
         if path.stat().st_size > limit:
-            raise BadInput(f"the file is larger than the limit of {limit:,} bytes", where=shown(path))
+            raise BadInput(
+                f"the file is larger than the limit of {limit:,} bytes", where=shown(path)
+            )
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1

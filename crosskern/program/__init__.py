@@ -1,0 +1,1 @@
+"""Programs: what their manifests say, and what that means for one set of inputs."""
