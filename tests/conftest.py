@@ -1,3 +1,4 @@
 pytest_plugins = [
     "pytester",
+    "tests.support.ssh",
 ]

@@ -7,12 +7,15 @@ from typing import Self
 from msgspec import Struct
 
 Sink = Callable[[bytes], None]
+Ask = Callable[[str, bool], str]
+"""Puts a prompt to the user; the flag says that the answer is secret."""
 
 
 class Completed(Struct, frozen=True):
     status: int
     stdout: bytes
     stderr: bytes
+    truncated: bool = False
 
 
 class Process(ABC):
@@ -50,6 +53,10 @@ class Process(ABC):
         """The last 64 KiB of standard error so far."""
 
     @abstractmethod
+    def kill(self) -> None:
+        """End the command and all that it started, if the board can still be reached."""
+
+    @abstractmethod
     def close(self) -> None:
         """Close the command's input and let go of it, without waiting."""
 
@@ -69,7 +76,8 @@ class Transport(ABC):
     def start(self, script: str, *args: str, on_stderr: Sink | None = None) -> Process:
         """Run `script` in the board's POSIX `sh` with `args` as $1...; quoting is done here.
 
-        What shell start-up files print never shows in the output.
+        It starts in the home folder and, where the board has `setsid`, leads its own process
+        group. What shell start-up files print never shows in the output.
         """
 
     @abstractmethod

@@ -1,0 +1,57 @@
+"""Ways to reach a board, all behind the interface in `base`."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from crosskern.progress import log
+from crosskern.transport.base import Ask, Completed, Process, Sink, Transport
+
+if TYPE_CHECKING:
+    from crosskern.transport.shell import ShellTransport
+
+__all__ = ["Ask", "Completed", "Kind", "Process", "Sink", "Transport", "connect"]
+
+Kind = Literal["fabric", "openssh"]
+
+
+def connect(
+    at: str, *, kind: Kind = "fabric", ssh_config: Path | None = None, ask: Ask | None = None
+) -> Transport:
+    """Reach `local`, `labgrid:PLACE`, an ssh_config alias or `[user@]address[:port]`.
+
+    `ssh_config` defaults to $CROSSKERN_SSH_CONFIG, then to the user's own. Without `ask`, a
+    login that needs an answer fails.
+    """
+    if at == "local":
+        from crosskern.transport.local import LocalTransport
+
+        return LocalTransport()
+    if ssh_config is None and (named := os.environ.get("CROSSKERN_SSH_CONFIG")):
+        ssh_config = Path(named).expanduser()
+    with ExitStack() as held:
+        if at.startswith("labgrid:"):
+            from crosskern.transport.labgrid import acquire
+
+            at = held.enter_context(acquire(at))
+        transport = _over_ssh(at, kind, ssh_config, ask)
+        transport.held.push(held.pop_all())
+        return transport
+
+
+def _over_ssh(at: str, kind: Kind, ssh_config: Path | None, ask: Ask | None) -> "ShellTransport":
+    from crosskern.transport.failures import NeedsSystemSsh
+    from crosskern.transport.route import find_route
+
+    route = find_route(at, ssh_config)
+    if kind == "fabric":
+        from crosskern.transport.fabric import FabricTransport
+
+        try:
+            return FabricTransport(route, ask)
+        except NeedsSystemSsh as reason:
+            log.info("using the system's ssh for %s: %s", at, reason)
+    from crosskern.transport.openssh import OpenSshTransport
+
+    return OpenSshTransport(route, ask)

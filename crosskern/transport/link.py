@@ -1,0 +1,161 @@
+"""paramiko's connection, made quick, bounded in memory, and able to notice a board that is gone."""
+
+import socket
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+import paramiko
+from paramiko.common import cMSG_CHANNEL_REQUEST, cMSG_CHANNEL_WINDOW_ADJUST, cMSG_GLOBAL_REQUEST
+from paramiko.packet import Packetizer
+
+from crosskern.transport.failures import MISSED_PINGS, PING_SECONDS
+
+# Enough to fill a gigabit link at 100 ms. It is also the most that one command's output can queue.
+WINDOW = 16 << 20
+_LARGEST_PACKET = 1 << 18
+
+Stream = socket.socket | paramiko.Channel
+
+
+class WatchedStream:
+    """Stands in for the socket. Reads ahead, and fails once a ping has gone unanswered."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._ahead = b""
+        self._used = 0
+        self.heard_at = time.monotonic()
+        self.pinged_at: float | None = None
+        self.settimeout = stream.settimeout
+        self._closed = False
+
+    def recv(self, most: int) -> bytes:
+        if self._used == len(self._ahead):
+            try:
+                self._ahead, self._used = self._stream.recv(_LARGEST_PACKET), 0
+            except TimeoutError:
+                self._check_for_life()
+                raise
+            self.heard_at, self.pinged_at = time.monotonic(), None
+        piece = self._ahead[self._used : self._used + most]
+        self._used += len(piece)
+        return piece
+
+    def send(self, data: bytes) -> int:
+        try:
+            return self._stream.send(data)
+        except TimeoutError:
+            self._check_for_life()
+            raise
+
+    def _check_for_life(self) -> None:
+        pinged_at = self.pinged_at
+        if pinged_at and time.monotonic() - pinged_at > PING_SECONDS * MISSED_PINGS:
+            self.close()
+            raise ConnectionAbortedError(0, "no answer")
+
+    def close(self) -> None:
+        self._closed = True
+        with suppress(OSError, EOFError):
+            self._stream.shutdown(socket.SHUT_RDWR)  # Wakes the thread that is reading.
+        with suppress(EOFError):
+            self._stream.close()
+
+
+class _BoundedPacketizer(Packetizer):
+    def read_all(self, n: int, check_rekey: bool = False) -> bytes:
+        if n > 2 * _LARGEST_PACKET:
+            raise paramiko.SSHException(f"the server announced a packet of {n:,} bytes")
+        return super().read_all(n, check_rekey)
+
+
+class Inbox:
+    """Replaces a channel's buffer, which copies all that it holds on every read."""
+
+    def __init__(self) -> None:
+        self._pieces: deque[bytes] = deque()
+        self._size = 0
+        self._closed = False
+        self._changed = threading.Condition()
+
+    def feed(self, data: bytes) -> None:
+        with self._changed:
+            self._size += len(data)
+            if self._size > WINDOW:
+                raise paramiko.SSHException("the server sent more than it was allowed to")
+            if data:
+                self._pieces.append(data)
+                self._changed.notify()
+
+    def read(self, most: int, timeout: float | None = None) -> bytes:
+        """Whole packets, until there are `most` bytes or more."""
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._pieces or self._closed, timeout):
+                raise TimeoutError
+            taken, before = [], self._size
+            while self._pieces and before - self._size < most:
+                taken.append(self._pieces.popleft())
+                self._size -= len(taken[-1])
+        return b"".join(taken)
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    def __len__(self) -> int:
+        return self._size
+
+
+class Link(paramiko.Transport):
+    """`key_kinds` are the kinds of host key that we already know, to be asked for first."""
+
+    def __init__(self, stream: WatchedStream, key_kinds: list[str], **options: Any) -> None:
+        super().__init__(
+            stream,  # type: ignore[arg-type]
+            default_window_size=WINDOW,
+            packetizer_class=_BoundedPacketizer,
+            **options,
+        )
+        self._stream = stream
+        choices = self.get_security_options()
+        choices.ciphers = sorted(choices.ciphers, key=lambda name: "gcm" not in name)
+        choices.key_types = sorted(
+            choices.key_types,
+            key=lambda name: ("ssh-rsa" if name.startswith("rsa-") else name) not in key_kinds,
+        )
+
+    def keep_watch(self) -> None:
+        threading.Thread(target=self._ping_when_quiet, daemon=True).start()
+
+    def _ping_when_quiet(self) -> None:
+        # paramiko's own keepalive asks for no reply, so it cannot tell that nobody is there.
+        stream = self._stream
+        while self.is_active():
+            if not stream.pinged_at and time.monotonic() - stream.heard_at > PING_SECONDS:
+                stream.pinged_at = time.monotonic()
+                with suppress(EOFError, paramiko.SSHException):
+                    self._tell(cMSG_GLOBAL_REQUEST, "keepalive@openssh.com", True)
+            self.join(0.5)
+
+    def open_shell(self, command: str) -> paramiko.Channel:
+        """Like exec_command, without the round trip that waits to hear that it was accepted."""
+        channel = self.open_session(timeout=60)
+        channel.in_buffer, channel.in_stderr_buffer = Inbox(), Inbox()  # type: ignore[assignment]
+        self._tell(cMSG_CHANNEL_REQUEST, channel.remote_chanid, "exec", True, command)
+        return channel
+
+    def acknowledge(self, channel: paramiko.Channel, size: int) -> None:
+        """Let the server send more, now that `size` bytes have been taken from a buffer."""
+        if credit := channel._check_add_window(size):  # type: ignore[attr-defined]
+            with suppress(EOFError, paramiko.SSHException):
+                self._tell(cMSG_CHANNEL_WINDOW_ADJUST, channel.remote_chanid, credit)
+
+    def _tell(self, kind: bytes, *fields: str | int | bool) -> None:
+        message = paramiko.Message()
+        message.add_byte(kind)
+        message.add(*fields)
+        self._send_user_message(message)  # type: ignore[attr-defined]

@@ -1,0 +1,67 @@
+"""The system's ssh, over a connection that outlasts this process."""
+
+import subprocess
+
+from crosskern.errors import TimedOut, Unreachable
+from crosskern.transport import failures
+from crosskern.transport.base import Ask
+from crosskern.transport.child import ChildWire
+from crosskern.transport.launch import LOGIN_COMMAND
+from crosskern.transport.master import Master
+from crosskern.transport.route import Hop
+from crosskern.transport.shell import ShellTransport
+from crosskern.transport.wire import Wire
+
+_SSH_FAILED = 255
+_STALE_SECONDS = 2
+
+
+class OpenSshTransport(ShellTransport):
+    def __init__(self, route: list[Hop], ask: Ask | None) -> None:
+        super().__init__(route[-1].at)
+        masters = [Master(route[0], None)]
+        for hop in route[1:]:
+            masters.append(Master(hop, masters[-1]))
+        self._master = masters[-1]
+        self._server: str | None = None
+        seconds = failures.CONNECT_SECONDS
+        if self._master.is_listening():
+            if self._still_answers():
+                return
+            for master in masters:
+                master.retire()
+            seconds -= _STALE_SECONDS // 2
+        self._master.open(ask, seconds)
+        self._prepare_spare()
+
+    def _still_answers(self) -> bool:
+        """The board may have been rebooted or unplugged since the connection was last used."""
+        spare = self._prepare_spare().result()
+        try:
+            self._server = spare.server(_STALE_SECONDS)
+        except (TimedOut, Unreachable):
+            self._spare = None
+            spare.close()
+            return False
+        return True
+
+    def _server_is_dropbear(self) -> bool:
+        if self._server is None:
+            self._server = self._prepare_spare().result().server(60)
+        return self._server.startswith("dropbear")
+
+    def _open_wire(self) -> Wire:
+        # Past the server's limit of sessions on one connection, ssh opens another by itself.
+        argv = self._master.command("-T", BatchMode="yes")
+        if not self._master.is_listening():
+            raise failures.lost(self.address)
+        return ChildWire([*argv, LOGIN_COMMAND], judge=self._judge)
+
+    def _judge(self, status: int) -> None:
+        if status == _SSH_FAILED and not self._master.is_alive():
+            raise failures.lost(self.address)
+
+    def _terminal(self) -> int:
+        status = subprocess.call(self._master.command("-t"))
+        self._judge(status)
+        return status

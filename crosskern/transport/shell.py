@@ -1,0 +1,142 @@
+"""All that transports share, given a way to start the launcher on the board."""
+
+import logging
+import os
+import threading
+from abc import abstractmethod
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from weakref import WeakSet
+
+from crosskern.errors import CrosskernError, TimedOut, Unreachable
+from crosskern.progress import log
+from crosskern.text import printable
+from crosskern.transport import launch
+from crosskern.transport.base import Completed, Process, Sink, Transport
+from crosskern.transport.helpers import in_background, shell_script
+from crosskern.transport.process import ShellProcess
+from crosskern.transport.upload import upload
+from crosskern.transport.wire import Deadline, Wire
+
+# Any server takes this much input unread, so it needs no thread to write it.
+_SMALL_INPUT = 8192
+
+
+class ShellTransport(Transport):
+    keeps_a_spare = True
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+        self.held = ExitStack()
+        """What is let go of, last first, when the transport closes."""
+        self._lock = threading.Lock()
+        self._processes: WeakSet[ShellProcess] = WeakSet()
+        self._spare: Future[ShellProcess] | None = None
+        self._started = 0
+        self._closed = False
+
+    @abstractmethod
+    def _open_wire(self) -> Wire:
+        """Start the launcher."""
+
+    @abstractmethod
+    def _terminal(self) -> int:
+        """Join this process's terminal to a login shell."""
+
+    def _server_is_dropbear(self) -> bool:
+        return False
+
+    def _new_process(self) -> ShellProcess:
+        if not self._closed:
+            process = ShellProcess(self._open_wire(), self.address, self._stop)
+            with self._lock:
+                self._processes.add(process)
+                if not self._closed:
+                    return process
+            process.close()
+        raise Unreachable(f"the connection to {self.address} has been closed")
+
+    def _prepare_spare(self) -> Future[ShellProcess]:
+        """Start the next command's shell now, so that the command itself is a single write."""
+        with self._lock:
+            if self._spare is None:
+                self._spare = in_background(self._new_process)
+            return self._spare
+
+    def _take_process(self) -> ShellProcess:
+        with self._lock:
+            spare, self._spare = self._spare, None
+            self._started += 1
+        if spare and not (process := spare.result()).ended:
+            return process
+        return self._new_process()
+
+    def start(self, script: str, *args: str, on_stderr: Sink | None = None) -> Process:
+        request = launch.request(script, args)
+        if log.isEnabledFor(logging.DEBUG):
+            log.debug("%s$ %s", self.address, printable(launch.summary(script, args)))
+        process = self._take_process()
+        process.launch(request, on_stderr)
+        # Most connections run one command, and should not pay for a shell that they never use.
+        if self.keeps_a_spare and self._started > 1:
+            self._prepare_spare()
+        return process
+
+    def run(
+        self, script: str, *args: str, stdin: bytes = b"", timeout: float = 60, most: int = 64 << 20
+    ) -> Completed:
+        with self.start(script, *args) as process:
+            try:
+                return _finish(process, stdin, Deadline(timeout), most)
+            except TimedOut:
+                process.kill()
+                raise TimedOut(
+                    f"a command on {self.address} took more than {timeout:g} s, and was stopped",
+                    detail=printable(launch.summary(script, args)),
+                ) from None
+            except KeyboardInterrupt:
+                process.kill()
+                raise
+
+    def _stop(self, pid: int) -> None:
+        with self.start(shell_script("stop.sh"), str(pid)) as stopper:
+            stopper.wait(10)
+
+    def upload(self, data: bytes | memoryview, path: str) -> None:
+        upload(self, data, path, small_window=self._server_is_dropbear())
+
+    def interact(self, command: str | None = None) -> int:
+        from crosskern.transport.console import relay
+
+        if command is None and os.isatty(0) and os.isatty(1):
+            return self._terminal()
+        return relay(self, 'exec "${SHELL:-sh}" -l' if command is None else command)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            processes = list(self._processes)
+        with self.held:
+            for process in processes:
+                process.close()
+
+
+def _finish(process: Process, stdin: bytes, deadline: Deadline, most: int) -> Completed:
+    def feed() -> None:
+        with suppress(BrokenPipeError, CrosskernError):  # The reader learns of either.
+            process.write(stdin)
+            process.close_input()
+
+    if len(stdin) > _SMALL_INPUT:
+        in_background(feed)
+    else:
+        feed()
+    pieces, size = [], 0
+    while piece := process.read(1 << 20, deadline.left()):
+        if size < most:
+            pieces.append(piece[: most - size])
+        size += len(piece)
+        if deadline.passed:
+            raise TimedOut("the output does not end")
+    status = process.wait(deadline.left())
+    return Completed(status, b"".join(pieces), process.stderr, truncated=size > most)

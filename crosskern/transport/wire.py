@@ -1,0 +1,41 @@
+"""The raw streams of one command, which is all that a kind of transport has to supply."""
+
+import time
+from typing import Protocol
+
+
+class Wire(Protocol):
+    """A passed timeout raises TimeoutError; a lost board raises Unreachable."""
+
+    def send(self, data: memoryview) -> None:
+        """Send everything, or raise BrokenPipeError."""
+
+    def send_end(self) -> None: ...
+
+    def receive(self, timeout: float | None) -> bytes:
+        """Whatever output has come; nothing at its end."""
+
+    def receive_errors(self) -> bytes:
+        """Block for standard error; nothing at its end. Never raises."""
+
+    def wait(self, timeout: float | None) -> int: ...
+
+    @property
+    def ended(self) -> bool: ...
+
+    def close(self) -> None: ...
+
+
+class Deadline:
+    """One timeout, spread over several waits."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self.seconds = seconds
+        self._end = None if seconds is None else time.monotonic() + seconds
+
+    def left(self) -> float | None:
+        return None if self._end is None else max(0.0, self._end - time.monotonic())
+
+    @property
+    def passed(self) -> bool:
+        return self.left() == 0
