@@ -6,17 +6,15 @@ Notes go to `log` at INFO, and every command that is run at DEBUG. The top layer
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from contextvars import ContextVar
 
 log = logging.getLogger("crosskern")
 
 Advance = Callable[[int], None]
 Display = Callable[[str, int | None, str], AbstractContextManager[Advance]]
 
-display: ContextVar[Display | None] = ContextVar("display", default=None)
+displays: list[Display] = []  # like log handlers, installed by whoever owns the terminal
 
 
 def working(what: str, total: int | None = None, unit: str = "") -> AbstractContextManager[Advance]:
     """Announce work that may take a while; call the yielded function with each amount done."""
-    shown = display.get()
-    return shown(what, total, unit) if shown else nullcontext(lambda amount: None)
+    return displays[-1](what, total, unit) if displays else nullcontext(lambda amount: None)

@@ -35,11 +35,13 @@ class Project:
 
     @classmethod
     def around(cls, folder: Path) -> "Project":
-        """The nearest project at or above `folder`; otherwise `folder` itself."""
+        """The project that `folder` is or lies in; otherwise a new one there."""
+        inner: tuple[str, ...] = FOLDERS
         for candidate in (folder, *folder.parents):
-            own = any((candidate / name).is_dir() for name in ("boards", "kernels", "host_src"))
-            if own or (candidate / "tasks.py").is_file():
+            marks = ("tasks.py", *(name for name in inner if name in FOLDERS))
+            if any((candidate / mark).exists() for mark in marks):
                 return cls(candidate)
+            inner = (candidate.name,)
         return cls(folder)
 
     def folders(self, kind: str) -> list[Path]:

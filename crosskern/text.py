@@ -1,6 +1,7 @@
 """Text from users' files and from boards."""
 
 import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from crosskern.errors import BadInput
@@ -26,6 +27,12 @@ def read_text(path: Path, limit: int) -> str:
         raise BadInput(f"cannot read {shown(path)}: {error.strerror}") from None
 
 
-def printable(text: str) -> str:
+def printable(text: str, spell: Callable[[int], str] = lambda code: ascii(chr(code))[1:-1]) -> str:
     """Spell out control characters, so that a board cannot drive the user's terminal."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    return _CONTROLS.sub(lambda found: spell(ord(found[0])), text.replace("\r\n", "\n"))
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """Rows in aligned columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

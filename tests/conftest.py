@@ -1,4 +1,5 @@
 pytest_plugins = [
     "pytester",
+    "tests.support.cli",
     "tests.support.ssh",
 ]
