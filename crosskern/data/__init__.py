@@ -1,0 +1,1 @@
+"""Users' files and values as the arrays that a program takes, and its outputs as files."""

@@ -1,0 +1,1 @@
+"""Is a result right? References, comparison, second opinions and the checkers' logs."""
