@@ -1,0 +1,227 @@
+"""One emulated board: started on demand, kept between commands, stopped on request."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from filelock import FileLock
+from msgspec import Struct
+
+from crosskern.emulator import monitor, tools
+from crosskern.emulator.disks import write_ext4
+from crosskern.emulator.keys import key_folder
+from crosskern.emulator.machines import machine_for
+from crosskern.errors import BadInput, Unreachable
+from crosskern.places import cache_folder, replacing
+from crosskern.progress import working
+from crosskern.text import printable
+
+IDLE_SECONDS = 30 * 60
+_BOOT_SECONDS = 300
+_KERNEL_ARGUMENTS = "console=ttyAMA0 quiet panic=-1 cryptomgr.notests mitigations=off rodata=off"
+_UP = "emulated board is up"
+_UP_OR_DOWN = re.compile(f"{_UP}|system is going down|reboot: |Kernel panic")
+
+
+class Endpoint(Struct, frozen=True):
+    at: str
+    ssh_config: Path
+
+
+class State(Struct, frozen=True):
+    """`has_disk` is true from the first start until `stop`, also while the board is off."""
+
+    arch: str
+    name: str
+    has_disk: bool
+    pid: int | None = None
+    endpoint: Endpoint | None = None
+
+    @property
+    def running(self) -> bool:
+        return self.pid is not None
+
+
+class Emulator:
+    """Boards of different names share one image, and each has a disk of its own for changes."""
+
+    def __init__(self, arch: str, name: str = "", *, idle_seconds: float = IDLE_SECONDS) -> None:
+        self.arch = arch
+        self.machine = machine_for(arch)
+        self.name = name or os.environ.get("CROSSKERN_EMULATOR") or "default"
+        if not re.fullmatch(r"[\w-]{1,64}", self.name):
+            raise BadInput(
+                f"{self.name!r} cannot be the name of an emulated board",
+                "use letters, digits, - and _ in CROSSKERN_EMULATOR",
+            )
+        self.idle_seconds = idle_seconds
+        self.folder = cache_folder("emulator", "boards") / f"{arch}-{self.name}"
+
+    def start(self) -> Endpoint:
+        """Build and boot as far as needed, and return once the board takes logins."""
+        with _lock(self.folder):
+            if not monitor.running_pid(self.folder):
+                if not (self.folder / "disk.img").exists():
+                    self._make_disk()
+                self._power_on()
+            (self.folder / "used").touch()
+        if not self._is_up():
+            with working(f"Booting the emulated {self.machine.debian_arch} board"):
+                self._await_boot()
+        return _endpoint(self.folder)
+
+    def state(self) -> State:
+        with _lock(self.folder):
+            pid = monitor.running_pid(self.folder)
+            has_disk = (self.folder / "disk.img").exists()
+            return State(
+                self.arch, self.name, has_disk, pid, _endpoint(self.folder) if pid else None
+            )
+
+    def stop(self) -> bool:
+        """End the board and discard its changes. False if there was nothing to discard."""
+        with _lock(self.folder):
+            _kill(self.folder)
+            if existed := self.folder.exists():
+                shutil.rmtree(self.folder)
+            return existed
+
+    def cut_power(self) -> None:
+        """End the board at once. What had reached its disk is there at the next start."""
+        with _lock(self.folder):
+            _kill(self.folder)
+
+    @contextmanager
+    def forwarding(self, port: int) -> Iterator[Endpoint]:
+        """Reach another SSH server of the running board, on a new port of 127.0.0.1."""
+        with _lock(self.folder):
+            if port not in monitor.forwarded_ports(self.folder):
+                monitor.ask(self.folder, f"hostfwd_add tcp:127.0.0.1:0-:{port}")
+            endpoint = _endpoint(self.folder, port)
+        try:
+            yield endpoint
+        finally:
+            with suppress(OSError):
+                monitor.ask(self.folder, f"hostfwd_remove tcp:{endpoint.at.partition('@')[2]}")
+
+    def _make_disk(self) -> None:
+        from crosskern.emulator.image import image_for
+
+        image = image_for(self.machine)
+        keys = key_folder()
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.folder.mkdir(0o700)
+        # The disk suits only this image, so hold on to it even if a newer one replaces it.
+        for file in image.iterdir():
+            (self.folder / file.name).hardlink_to(file)
+        with TemporaryDirectory(dir=self.folder) as temporary:
+            tree = Path(temporary, "disk")
+            for folder in ("work", "upper/etc/dropbear", "upper/root/.ssh"):
+                (tree / folder).mkdir(parents=True)
+            for path in tree.rglob("*"):
+                path.chmod(0o700 if "root" in path.relative_to(tree).parts else 0o755)
+            shutil.copy(keys / "host_key", tree / "upper/etc/dropbear")
+            shutil.copy(keys / "login_key.pub", tree / "upper/root/.ssh/authorized_keys")
+            with replacing(self.folder / "disk.img") as draft:
+                write_ext4(tree, draft, "4G", "-J", "size=16")
+
+    def _power_on(self) -> None:
+        key_folder()
+        kernels = cache_folder("emulator", "kernels", self.machine.debian_arch)
+        devices = (
+            # qemu gives the first address to the device named last.
+            ("-drive", "disk", "if=none,file=disk.img,format=raw,cache=unsafe", "blk", "drive"),
+            ("-drive", "image", "if=none,file=root.img,format=raw,readonly=on", "blk", "drive"),
+            ("-netdev", "net", "user,restrict=on,hostfwd=tcp:127.0.0.1:0-:22", "net", "netdev"),
+        )
+        shared = (
+            f"local,id=kernels,security_model=mapped-file,path={str(kernels).replace(',', ',,')}"
+        )
+        options = [
+            *self.machine.options,
+            *("-smp", "2", "-m", "2048", "-nodefaults", "-display", "none"),
+            *("-kernel", "kernel", "-initrd", "initramfs", "-append", _KERNEL_ARGUMENTS),
+            *("-device", "virtio-rng-device", "-fsdev", shared),
+            *("-device", "virtio-9p-device,fsdev=kernels,mount_tag=kernels"),
+            *("-serial", "file:console.log", "-qmp", "unix:monitor,server=on,wait=off"),
+            *("-pidfile", self.folder / "pid", "-daemonize"),
+        ]
+        for flag, name, backend, kind, key in devices:
+            options += [
+                flag,
+                f"{backend},id={name}",
+                "-device",
+                f"virtio-{kind}-device,{key}={name}",
+            ]
+        (self.folder / "used").touch()
+        tools.run(self.machine.qemu, *options, cwd=self.folder)
+        pid = monitor.running_pid(self.folder)
+        keeper = (sys.executable, "-m", "crosskern.emulator.keeper", self.folder)
+        subprocess.run(
+            [*keeper, str(pid), str(self.idle_seconds)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def _console(self) -> str:
+        try:
+            return (self.folder / "console.log").read_text(errors="replace")
+        except FileNotFoundError:
+            return ""
+
+    def _is_up(self) -> bool:
+        return _UP_OR_DOWN.findall(self._console())[-1:] == [_UP]
+
+    def _await_boot(self) -> None:
+        deadline = time.monotonic() + _BOOT_SECONDS
+        while not self._is_up():
+            failed = self._console().rpartition(_UP)[2].count("Kernel panic") > 1
+            if failed or not monitor.running_pid(self.folder) or time.monotonic() > deadline:
+                console = self._console()
+                self.cut_power()
+                raise Unreachable(
+                    "the emulated board did not boot",
+                    "`invoke emulator --stop` discards its changes; its console said this",
+                    detail=printable(console[-2000:]),
+                )
+            time.sleep(0.05)
+
+
+def _lock(folder: Path) -> FileLock:
+    return FileLock(folder.with_name(f"{folder.name}.lock"))
+
+
+def _endpoint(folder: Path, port: int = 22) -> Endpoint:
+    try:
+        outer = monitor.forwarded_ports(folder)[port]
+    except OSError as error:
+        raise Unreachable(
+            f"the emulated board does not answer: {error}", "end it with `invoke emulator --stop`"
+        ) from None
+    return Endpoint(f"root@127.0.0.1:{outer}", cache_folder("emulator", "keys") / "ssh_config")
+
+
+def _kill(folder: Path) -> None:
+    if pid := monitor.running_pid(folder):
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+        while monitor.running_pid(folder):
+            time.sleep(0.01)
+
+
+def power_off_if_unused(folder: Path, pid: int, since_ns: int) -> None:
+    """Under the lock, so that a board is never ended just after `start` has handed it out."""
+    with _lock(folder):
+        unused = (folder / "used").stat().st_mtime_ns == since_ns
+        if unused and monitor.running_pid(folder) == pid and not monitor.has_connections(folder):
+            _kill(folder)
