@@ -66,6 +66,7 @@ class Deploy(Struct, frozen=True):
     env: dict[Variable, str] = {}
     keep_releases: Annotated[int, Meta(ge=2)] = 3
     cache_mb: Annotated[int, Meta(ge=0)] = 64
+    gpu_lock: Annotated[str, Meta(pattern=r"^(/[^\x00]+)?\Z")] = ""  # by default one for the board
 
 
 class Board(Struct, frozen=True):
