@@ -9,6 +9,7 @@ from crosskern.progress import log
 from crosskern.transport.base import Ask, Completed, Process, Sink, Transport
 
 if TYPE_CHECKING:
+    from crosskern.transport.route import Hop
     from crosskern.transport.shell import ShellTransport
 
 __all__ = ["Ask", "Completed", "Kind", "Process", "Sink", "Transport", "connect"]
@@ -31,27 +32,39 @@ def connect(
     if ssh_config is None and (named := os.environ.get("CROSSKERN_SSH_CONFIG")):
         ssh_config = Path(named).expanduser()
     with ExitStack() as held:
-        if at.startswith("labgrid:"):
-            from crosskern.transport.labgrid import acquire
-
-            at = held.enter_context(acquire(at))
-        transport = _over_ssh(at, kind, ssh_config, ask)
-        transport.held.push(held.pop_all())
+        transport = _over_ssh(_route(at, ssh_config, held), kind, ask)
+        # The place is released last, once nothing more can be sent to it.
+        held.push(transport.held)
+        transport.held = held.pop_all()
         return transport
 
 
-def _over_ssh(at: str, kind: Kind, ssh_config: Path | None, ask: Ask | None) -> "ShellTransport":
-    from crosskern.transport.failures import NeedsSystemSsh
+def _route(at: str, ssh_config: Path | None, held: ExitStack) -> "list[Hop]":
+    from msgspec.structs import replace
+
     from crosskern.transport.route import find_route
 
-    route = find_route(at, ssh_config)
+    if not at.startswith("labgrid:"):
+        return find_route(at, ssh_config)
+    from crosskern.transport.labgrid import acquire
+
+    address = held.enter_context(acquire(at))
+    route = find_route(str(address), ssh_config, jump=address.exporter)
+    if address.password:
+        route[-1] = replace(route[-1], password=lambda: address.password)
+    return route
+
+
+def _over_ssh(route: "list[Hop]", kind: Kind, ask: Ask | None) -> "ShellTransport":
+    from crosskern.transport.failures import NeedsSystemSsh
+
     if kind == "fabric":
         from crosskern.transport.fabric import FabricTransport
 
         try:
             return FabricTransport(route, ask)
         except NeedsSystemSsh as reason:
-            log.info("using the system's ssh for %s: %s", at, reason)
+            log.info("using the system's ssh for %s: %s", route[-1].at, reason)
     from crosskern.transport.openssh import OpenSshTransport
 
     return OpenSshTransport(route, ask)

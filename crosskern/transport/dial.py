@@ -63,15 +63,17 @@ def dial(hop: Hop, through: Link | None, ask: Ask | None, held: ExitStack) -> Li
     if any(entry.marker == "@cert-authority" for entry in known.entries):
         raise failures.NeedsSystemSsh("paramiko cannot check host certificates")
     deadline = Deadline(failures.CONNECT_SECONDS)
-    complaints = held.enter_context(tempfile.TemporaryFile()) if hop["proxycommand"] else None
+    complaints = None
     if through:
         stream: Stream = _tunnel(hop, through)
-    elif complaints:
+    elif hop["proxycommand"]:
+        complaints = held.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         stream = _proxy_command(hop, complaints.fileno(), held)
     else:
         stream = _socket(hop, deadline)
     login = Login(hop, ask)
-    connection = _connection(hop, held.enter_context(stream), known, login, deadline)
+    held.callback(stream.close)
+    connection = _connection(hop, stream, known, login, deadline)
     connection.client.set_missing_host_key_policy(_KeyPolicy(known, ask))
     held.callback(connection.client.close)
     try:

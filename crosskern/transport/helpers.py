@@ -1,6 +1,5 @@
 """Threads and script files, as the transports use them."""
 
-import contextvars
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -21,7 +20,7 @@ def in_background(work: Callable[[], T]) -> Future[T]:
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=contextvars.copy_context().run, args=[settle], daemon=True).start()
+    threading.Thread(target=settle, daemon=True).start()
     return future
 
 

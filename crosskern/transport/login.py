@@ -78,12 +78,14 @@ class Login:
         # This lets in dropbear's root without a password, and otherwise tells what is taken.
         yield partial(transport.auth_none, self._user)
         for key in chain(first, keys) if self._allowed("publickey") else ():
-            if key.get_name() == "ssh-rsa" and not transport.server_extensions:
+            if key.get_name() == "ssh-rsa" and not transport.server_extensions:  # type: ignore[attr-defined]
                 self._out_of_reach = "the server is too old for paramiko's RSA signatures"
             else:
                 yield partial(transport.auth_publickey, self._user, key)
         if self._out_of_reach and self._allowed("publickey"):
             raise failures.NeedsSystemSsh(self._out_of_reach)
+        if self._hop.password and self._allowed("password"):
+            yield partial(transport.auth_password, self._user, self._hop.password())
         if not self._ask or self._hop["batchmode"] == "yes":
             return
         for _ in range(int(self._hop["numberofpasswordprompts"])):

@@ -59,7 +59,7 @@ class Master:
         self.through = through
         # Any change of settings, such as another key or known_hosts file, makes a new connection.
         identity = repr((hop.settings, through and through.socket.name))
-        self.socket = _private_folder() / hashlib.sha256(identity.encode()).hexdigest()[:20]
+        self.socket: Path = _private_folder() / hashlib.sha256(identity.encode()).hexdigest()[:20]
 
     def command(self, *flags: str, **options: str) -> list[str]:
         """An ssh command line that uses this connection; a remote command may follow."""
@@ -102,8 +102,10 @@ class Master:
             options["StrictHostKeyChecking"] = "accept-new"
         if self._is_default("PubkeyAcceptedAlgorithms"):  # Used only if the server has no better.
             options["PubkeyAcceptedKeyTypes"] = "+ssh-rsa"
+        # Unless it is verbose, a lasting ssh discards what a proxy has to say.
+        flags = "-Nv" if self.through or self.hop["proxycommand"] else "-N"
         while True:
-            argv = self.command("-N", **options)
+            argv = self.command(flags, **options)
             complaint = log_in(self.hop, argv, self.socket.parent, ask, seconds)
             if complaint is None:
                 return

@@ -7,6 +7,7 @@ import os
 import re
 import socket
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
@@ -36,6 +37,8 @@ class Hop(Struct, frozen=True):
     config: Path | None
     settings: dict[str, list[str]]
     leads_to: str | None = None
+    password: Callable[[], str] | None = None
+    """One that a lab supplies. As a function, it shows in no repr."""
 
     def __getitem__(self, key: str) -> str:
         """A setting, empty if it is unset or `none`."""
@@ -102,16 +105,17 @@ def parse_address(at: str) -> Address:
     )
 
 
-def find_route(at: str, config: Path | None) -> list[Hop]:
-    """The jump hosts in order, then the board."""
+def find_route(at: str, config: Path | None, jump: str = "") -> list[Hop]:
+    """The jump hosts in order, then the board. `jump` stands in for a missing ProxyJump."""
     if config and not config.exists():
         raise BadInput(
             f"the SSH configuration {config} does not exist", "correct CROSSKERN_SSH_CONFIG"
         )
     route = [_resolve(at, config, None)]
     # As in ssh, only the first jump host of a list may have jump hosts of its own.
-    while jumps := route[0]["proxyjump"]:
-        route[:0] = [_resolve(jump, config, at) for jump in jumps.split(",")]
+    while jumps := route[0]["proxyjump"] or jump:
+        route[:0] = [_resolve(name, config, at) for name in jumps.split(",")]
+        jump = ""
         if len(route) > _MOST_HOPS:
             raise BadInput(
                 f"the way to {at} has more than {_MOST_HOPS} hops",
@@ -153,4 +157,6 @@ def _resolve(at: str, config: Path | None, leads_to: str | None) -> Hop:
     for line in answer.stdout.splitlines():
         key, _, value = line.partition(" ")
         settings.setdefault(key.lower(), []).append(value)
+    if leads_to:  # ssh -G puts even an IPv4 jump host in brackets.
+        at = re.sub(r"\[([\d.]+)\]", r"\1", at)
     return Hop(at.strip(), address, config, settings, leads_to)

@@ -67,7 +67,7 @@ class ShellTransport(Transport):
         with self._lock:
             spare, self._spare = self._spare, None
             self._started += 1
-        if spare and not (process := spare.result()).ended:
+        if spare and not self._closed and not (process := spare.result()).ended:
             return process
         return self._new_process()
 

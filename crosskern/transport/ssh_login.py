@@ -48,8 +48,12 @@ def log_in(hop: Hop, argv: list[str], folder: Path, ask: Ask | None, seconds: fl
             with suppress(ProcessLookupError):
                 os.killpg(ssh.pid, signal.SIGKILL)
             raise
+        if ssh.wait() == 0:
+            return None
         said.seek(0)
-        return said.read(1 << 16).decode(errors="replace") if ssh.wait() else None
+        return re.sub(
+            r"(?m)^(debug\d:|OpenSSH_).*\n", "", said.read(1 << 18).decode(errors="replace")
+        )
 
 
 def _named_pipe(path: Path, stack: ExitStack) -> int:
@@ -72,13 +76,17 @@ def _attend(
     poller.register(question, select.POLLIN)
     poller.register(ssh.stdout, select.POLLIN)  # It closes as ssh ends or leaves.
     deadline = Deadline(seconds)
-    heard = b""
+    heard, supplied = b"", hop.password
     while ssh.poll() is None:
         ready = dict(poller.poll(100))
         if question in ready:
             heard += os.read(question, 1 << 16)
             if heard.endswith(b"\0"):
-                reply = _answer(hop, printable(heard[:-1].decode(errors="replace")), ask)
+                prompt = printable(heard[:-1].decode(errors="replace"))
+                if supplied and prompt.lower().rstrip().endswith("password:"):
+                    reply, supplied = supplied(), None
+                else:
+                    reply = _answer(hop, prompt, ask)
                 os.write(answer, f"{reply}\n".encode())
                 deadline, heard = Deadline(failures.CONNECT_SECONDS), b""
         elif ready and not ssh.stdout.read(1):
@@ -110,7 +118,7 @@ def explain(hop: Hop, complaint: str, *, could_ask: bool) -> Unreachable:
         return failures.unknown_name(hop)
     if refusal := re.search(r"Permission denied \((.*)\)|Too many authentication", complaint):
         return failures.login_refused(hop, refusal[1] or "", could_ask=could_ask)
-    if tunnel := re.search(r"open failed: ([^\r\n]+)", complaint):
+    if tunnel := re.search(r"(?:open|forwarding request) failed: ([^\r\n]+)", complaint):
         return failures.no_connection(hop, f"the jump host says: {tunnel[1]}")
     if "timed out" in complaint:
         return failures.no_answer(hop)

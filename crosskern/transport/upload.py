@@ -3,7 +3,7 @@
 import os
 import posixpath
 import threading
-from concurrent.futures import as_completed
+from concurrent.futures import Future, as_completed, wait
 from contextlib import ExitStack, nullcontext, suppress
 from functools import partial
 from math import isqrt
@@ -43,6 +43,7 @@ class _Upload:
         self._advance = advance
         self._counting = threading.Lock()
         self._abandoned = False
+        self._draft_made = threading.Event()
         target = posixpath.join(".", path)  # So that no name is taken for an option.
         draft = posixpath.join(posixpath.dirname(target), f".upload-{os.urandom(6).hex()}")
         self._args = (target, draft, str(len(data)))
@@ -53,14 +54,18 @@ class _Upload:
     def in_stripes(self, stripes: int) -> None:
         blocks = -(-len(self._data) // (_BLOCK * stripes))
         with ExitStack() as stack:
-            keeper = stack.enter_context(self._start("commit"))
-            parts = []
+            keeper = stack.enter_context(self._start("keep"))
+            parts: list[Future[None]] = []
             # However this ends, the stripes stop before the keeper clears the draft away.
-            stack.callback(lambda: [part.exception() for part in parts])
+            stack.callback(wait, parts, 2)
+            stack.callback(self._draft_made.set)
             stack.callback(setattr, self, "_abandoned", True)
             for start in range(0, len(self._data), blocks * _BLOCK):
                 stripe = self._data[start : start + blocks * _BLOCK]
                 parts.append(in_background(partial(self._send, str(start // _BLOCK), stripe)))
+            if not keeper.read(1):
+                self._check(keeper)
+            self._draft_made.set()
             for part in as_completed(parts):
                 part.result()
             with suppress(BrokenPipeError):
@@ -73,6 +78,9 @@ class _Upload:
     def _send(self, how: str, data: memoryview) -> None:
         with self._start(how) as process:
             with suppress(BrokenPipeError):  # The status says why.
+                if how != "whole":  # Its shell starts while the keeper makes the draft.
+                    self._draft_made.wait()
+                    process.write(b"\n")
                 for start in range(0, len(data), _PIECE):
                     if self._abandoned:
                         break

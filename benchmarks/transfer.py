@@ -1,0 +1,91 @@
+"""100 MB up and down, beside scp.
+
+Both sides are already logged in: scp has a ControlMaster, and the quicker of two ciphers. Every
+file is compared with its source. crosskern runs in a process of its own, whose peak memory
+includes the 100 MB that an upload is handed.
+"""
+
+import filecmp
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from benchmarks.network import KINDS, shared_connection
+from tests.support.ssh import proxy, ssh_server
+
+SIZE = 100_000_000
+CIPHERS = ["aes128-gcm@openssh.com", "chacha20-poly1305@openssh.com"]
+# Server, round trip in ms, repeats. One scp upload to dropbear takes 20 s at 5 ms, so 1 ms there.
+LINKS = [("openssh", 0, 2), ("openssh", 5, 2), ("dropbear", 0, 1), ("dropbear", 1, 1)]
+
+
+def ours(kind: str, direction: str, at: str, config: Path, source: Path, copy: Path):
+    """Seconds and peak megabytes."""
+    argv = [
+        sys.executable,
+        "-m",
+        "benchmarks.transfer_child",
+        kind,
+        direction,
+        at,
+        config,
+        source,
+        copy,
+    ]
+    seconds, peak = subprocess.check_output(argv).split()
+    return float(seconds), int(peak) / 1000
+
+
+def scp(options: list[str], direction: str, source: Path, copy: Path):
+    ends = [source, f"board:{copy}"] if direction == "up" else [f"board:{source}", copy]
+    began = time.perf_counter()
+    subprocess.run(["scp", "-qO", *options, *ends], check=True)
+    return time.perf_counter() - began, 0
+
+
+def compare(name: str, rtt_ms: int, repeats: int, source: Path, copy: Path) -> None:
+    with ExitStack() as stack:
+        server = stack.enter_context(ssh_server(name))
+        end = stack.enter_context(proxy(server, rtt_ms=rtt_ms)) if rtt_ms else server
+        masters = [
+            stack.enter_context(shared_connection(server, end.port, f"-oCiphers={cipher}"))
+            for cipher in CIPHERS
+        ]
+        for direction in ("up", "down"):
+            results = {who: [] for who in ("scp", *KINDS)}
+            for who, options in [
+                *(("scp", m) for m in masters),
+                *((k, []) for k in KINDS),
+            ] * repeats:
+                if options:
+                    results[who].append(scp(options, direction, source, copy))
+                else:
+                    results[who].append(
+                        ours(who, direction, end.at, server.ssh_config, source, copy)
+                    )
+                assert filecmp.cmp(source, copy, shallow=False)
+                copy.unlink()
+            peer = min(results["scp"])[0]
+            cells = [
+                f"{min(runs)[0]:.2f} | {peer / min(runs)[0]:.2f}x | {max(m for _, m in runs):.0f}"
+                for runs in map(results.get, KINDS)
+            ]
+            print(f"| {name} | {rtt_ms} ms | {direction} | {peer:.2f} | {' | '.join(cells)} |")
+
+
+def main() -> None:
+    ours_columns = "".join(f" {kind}, s | speed-up | peak MB |" for kind in KINDS)
+    print(f"| server | round trip | 100 MB | scp, s |{ours_columns}\n{'| --- ' * 10}|")
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "source")
+        source.write_bytes(os.urandom(SIZE))
+        for link in LINKS:
+            compare(*link, source, Path(folder, "copy"))
+
+
+if __name__ == "__main__":
+    main()
