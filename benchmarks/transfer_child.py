@@ -13,7 +13,7 @@ def move(kind: str, direction: str, at: str, config: str, source: str, copy: str
         board.run("true")
         began = time.perf_counter()
         if direction == "up":
-            board.upload(Path(source).read_bytes(), copy)
+            board.upload(Path(source), copy)
         else:
             with board.start('cat "$1"', source) as process, open(copy, "wb") as file:
                 while piece := process.read(1 << 20):

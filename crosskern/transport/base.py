@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from pathlib import Path
 from typing import Self
 
 from msgspec import Struct
@@ -87,8 +88,11 @@ class Transport(ABC):
         """Run to the end, keeping at most `most` bytes. A timeout leaves nothing running."""
 
     @abstractmethod
-    def upload(self, data: bytes | memoryview, path: str) -> None:
-        """Write a file whole or not at all, as fast as this server allows."""
+    def upload(self, data: bytes | memoryview | Path, path: str) -> None:
+        """Write a file whole or not at all, as fast as this server allows.
+
+        Missing folders are made. A Path is read piece by piece.
+        """
 
     @abstractmethod
     def interact(self, command: str | None = None) -> int:

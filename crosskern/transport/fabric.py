@@ -59,7 +59,7 @@ class FabricTransport(ShellTransport):
         from crosskern.transport.console import write_all
 
         try:
-            channel = self._link.open_session()
+            channel = self._link.new_channel()
             channel.get_pty(os.environ.get("TERM", "vt100"), *os.get_terminal_size(1))
             channel.invoke_shell()
         except _LINK_ERRORS:
@@ -114,10 +114,7 @@ class _ChannelWire:
 
     def receive(self, timeout: float | None) -> bytes:
         # The channel's own timeout would also hold for a thread that writes.
-        try:
-            data: bytes = self._channel.in_buffer.read(_READ, timeout)
-        except paramiko.buffered_pipe.PipeTimeout:
-            raise TimeoutError from None
+        data: bytes = self._channel.in_buffer.read(_READ, timeout)
         if data:
             self._link.acknowledge(self._channel, len(data))
         elif not self._channel.eof_received:

@@ -8,10 +8,16 @@ from contextlib import suppress
 from typing import Any
 
 import paramiko
-from paramiko.common import cMSG_CHANNEL_REQUEST, cMSG_CHANNEL_WINDOW_ADJUST, cMSG_GLOBAL_REQUEST
+from paramiko.common import (
+    cMSG_CHANNEL_CLOSE,
+    cMSG_CHANNEL_REQUEST,
+    cMSG_CHANNEL_WINDOW_ADJUST,
+    cMSG_GLOBAL_REQUEST,
+)
 from paramiko.packet import Packetizer
 
 from crosskern.transport.failures import MISSED_PINGS, PING_SECONDS
+from crosskern.transport.helpers import in_background
 
 # Enough to fill a gigabit link at 100 ms. It is also the most that one command's output can queue.
 WINDOW = 16 << 20
@@ -110,6 +116,32 @@ class Inbox:
         return self._size
 
 
+class _Gate:
+    """Stands between a channel and its connection, and lets nothing follow the channel's CLOSE.
+
+    paramiko's thread can answer a CLOSE while another thread is about to send on that channel,
+    and dropbear takes the late message as a reason to hang up.
+    """
+
+    def __init__(self, link: "Link") -> None:
+        self._link = link
+        self._lock = threading.Lock()
+        self._shut = False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._link, name)
+
+    def _send_user_message(self, message: paramiko.Message) -> None:
+        if threading.current_thread() is self._link and not self._link.clear_to_send.is_set():
+            # New keys are being agreed, which only this thread can finish.
+            in_background(lambda: self._send_user_message(message))
+            return
+        with self._lock:
+            if not self._shut:
+                self._shut = message.asbytes()[:1] == cMSG_CHANNEL_CLOSE
+                self._link._send_user_message(message)  # type: ignore[attr-defined]
+
+
 class Link(paramiko.Transport):
     """`key_kinds` are the kinds of host key that we already know, to be asked for first."""
 
@@ -138,24 +170,30 @@ class Link(paramiko.Transport):
             if not stream.pinged_at and time.monotonic() - stream.heard_at > PING_SECONDS:
                 stream.pinged_at = time.monotonic()
                 with suppress(EOFError, paramiko.SSHException):
-                    self._tell(cMSG_GLOBAL_REQUEST, "keepalive@openssh.com", True)
+                    _tell(self, cMSG_GLOBAL_REQUEST, "keepalive@openssh.com", True)
             self.join(0.5)
+
+    def new_channel(self) -> paramiko.Channel:
+        channel = self.open_session(timeout=60)
+        channel.in_buffer, channel.in_stderr_buffer = Inbox(), Inbox()  # type: ignore[assignment]
+        channel.transport = _Gate(self)  # type: ignore[assignment]
+        return channel
 
     def open_shell(self, command: str) -> paramiko.Channel:
         """Like exec_command, without the round trip that waits to hear that it was accepted."""
-        channel = self.open_session(timeout=60)
-        channel.in_buffer, channel.in_stderr_buffer = Inbox(), Inbox()  # type: ignore[assignment]
-        self._tell(cMSG_CHANNEL_REQUEST, channel.remote_chanid, "exec", True, command)
+        channel = self.new_channel()
+        _tell(channel.transport, cMSG_CHANNEL_REQUEST, channel.remote_chanid, "exec", True, command)
         return channel
 
     def acknowledge(self, channel: paramiko.Channel, size: int) -> None:
         """Let the server send more, now that `size` bytes have been taken from a buffer."""
         if credit := channel._check_add_window(size):  # type: ignore[attr-defined]
             with suppress(EOFError, paramiko.SSHException):
-                self._tell(cMSG_CHANNEL_WINDOW_ADJUST, channel.remote_chanid, credit)
+                _tell(channel.transport, cMSG_CHANNEL_WINDOW_ADJUST, channel.remote_chanid, credit)
 
-    def _tell(self, kind: bytes, *fields: str | int | bool) -> None:
-        message = paramiko.Message()
-        message.add_byte(kind)
-        message.add(*fields)
-        self._send_user_message(message)  # type: ignore[attr-defined]
+
+def _tell(connection: Any, kind: bytes, *fields: str | int | bool) -> None:
+    message = paramiko.Message()
+    message.add_byte(kind)
+    message.add(*fields)
+    connection._send_user_message(message)

@@ -6,6 +6,7 @@ import threading
 from abc import abstractmethod
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from weakref import WeakSet
 
 from crosskern.errors import CrosskernError, TimedOut, Unreachable
@@ -102,7 +103,7 @@ class ShellTransport(Transport):
         with self.start(shell_script("stop.sh"), str(pid)) as stopper:
             stopper.wait(10)
 
-    def upload(self, data: bytes | memoryview, path: str) -> None:
+    def upload(self, data: bytes | memoryview | Path, path: str) -> None:
         upload(self, data, path, small_window=self._server_is_dropbear())
 
     def interact(self, command: str | None = None) -> int:

@@ -3,12 +3,15 @@
 import os
 import posixpath
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future, as_completed, wait
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from math import isqrt
+from pathlib import Path
 
-from crosskern.errors import ProgramFailed
+from crosskern.errors import BadInput, ProgramFailed
+from crosskern.places import shown
 from crosskern.progress import Advance, working
 from crosskern.text import printable
 from crosskern.transport.base import Process, Transport
@@ -19,26 +22,46 @@ _PIECE = 1 << 18
 _MOST_STRIPES = 16
 _WORTH_SHOWING = 1 << 20
 
+_Reader = Callable[[int, int], bytes | memoryview]
 
-def upload(board: Transport, data: bytes | memoryview, path: str, *, small_window: bool) -> None:
+
+def upload(
+    board: Transport, data: bytes | memoryview | Path, path: str, *, small_window: bool
+) -> None:
     """dropbear lets only 24 KB travel on a channel at a time, so there several share the work."""
-    view = memoryview(data)
-    view = view.cast("B") if view.nbytes else memoryview(b"")
-    # Each stripe costs a shell and divides the waiting, so the best number grows as a square root.
-    stripes = min(isqrt(len(view) // 32768), _MOST_STRIPES) if small_window else 1
-    showing = working(f"sending {posixpath.basename(path)}", len(view), "bytes")
-    with showing if len(view) >= _WORTH_SHOWING else nullcontext(lambda amount: None) as advance:
-        sending = _Upload(board, view, path, advance)
+    with ExitStack() as stack:
+        read, size = _open(data, stack)
+        advance = None
+        if size >= _WORTH_SHOWING:
+            what = f"sending {printable(posixpath.basename(path))}"
+            advance = stack.enter_context(working(what, size, "bytes"))
+        sending = _Upload(board, read, size, path, advance or (lambda amount: None))
+        # A stripe costs a shell and divides the waiting, so the best number is a square root.
+        stripes = min(isqrt(size // 32768), _MOST_STRIPES) if small_window else 1
         if stripes > 1:
             sending.in_stripes(stripes)
         else:
             sending.whole()
 
 
+def _open(data: bytes | memoryview | Path, stack: ExitStack) -> tuple[_Reader, int]:
+    if not isinstance(data, Path):
+        view = memoryview(data)
+        return lambda start, most: view.cast("B")[start : start + most], view.nbytes
+    try:
+        file = stack.enter_context(data.open("rb"))
+    except OSError as error:
+        raise BadInput(f"cannot read {shown(data)}: {error.strerror}") from None
+    return lambda start, most: os.pread(file.fileno(), most, start), file.seek(0, os.SEEK_END)
+
+
 class _Upload:
-    def __init__(self, board: Transport, data: memoryview, path: str, advance: Advance) -> None:
+    def __init__(
+        self, board: Transport, read: _Reader, size: int, path: str, advance: Advance
+    ) -> None:
         self._board = board
-        self._data = data
+        self._read = read
+        self._size = size
         self._path = path
         self._advance = advance
         self._counting = threading.Lock()
@@ -46,13 +69,13 @@ class _Upload:
         self._draft_made = threading.Event()
         target = posixpath.join(".", path)  # So that no name is taken for an option.
         draft = posixpath.join(posixpath.dirname(target), f".upload-{os.urandom(6).hex()}")
-        self._args = (target, draft, str(len(data)))
+        self._args = (target, draft, str(size))
 
     def whole(self) -> None:
-        self._send("whole", self._data)
+        self._send("whole", 0, self._size)
 
     def in_stripes(self, stripes: int) -> None:
-        blocks = -(-len(self._data) // (_BLOCK * stripes))
+        blocks = -(-self._size // (_BLOCK * stripes))
         with ExitStack() as stack:
             keeper = stack.enter_context(self._start("keep"))
             parts: list[Future[None]] = []
@@ -60,9 +83,9 @@ class _Upload:
             stack.callback(wait, parts, 2)
             stack.callback(self._draft_made.set)
             stack.callback(setattr, self, "_abandoned", True)
-            for start in range(0, len(self._data), blocks * _BLOCK):
-                stripe = self._data[start : start + blocks * _BLOCK]
-                parts.append(in_background(partial(self._send, str(start // _BLOCK), stripe)))
+            for start in range(0, self._size, blocks * _BLOCK):
+                end = min(start + blocks * _BLOCK, self._size)
+                parts.append(in_background(partial(self._send, str(start // _BLOCK), start, end)))
             if not keeper.read(1):
                 self._check(keeper)
             self._draft_made.set()
@@ -75,16 +98,18 @@ class _Upload:
     def _start(self, how: str) -> Process:
         return self._board.start(shell_script("upload.sh"), *self._args, how)
 
-    def _send(self, how: str, data: memoryview) -> None:
+    def _send(self, how: str, start: int, end: int) -> None:
         with self._start(how) as process:
             with suppress(BrokenPipeError):  # The status says why.
                 if how != "whole":  # Its shell starts while the keeper makes the draft.
                     self._draft_made.wait()
                     process.write(b"\n")
-                for start in range(0, len(data), _PIECE):
+                for offset in range(start, end, _PIECE):
                     if self._abandoned:
                         break
-                    piece = data[start : start + _PIECE]
+                    wanted = min(_PIECE, end - offset)
+                    if len(piece := self._read(offset, wanted)) != wanted:
+                        raise BadInput("a file shrank while it was being sent", "try again")
                     process.write(piece)
                     with self._counting:
                         self._advance(len(piece))

@@ -174,6 +174,15 @@ def test_upload(board, tmp_path, size):
     assert list(path.parent.iterdir()) == [path]
 
 
+def test_upload_from_a_file(board, tmp_path):
+    data = random.Random(6).randbytes(700_000)
+    (tmp_path / "source").write_bytes(data)
+    board.upload(tmp_path / "source", str(tmp_path / "copy"))
+    assert (tmp_path / "copy").read_bytes() == data
+    with pytest.raises(BadInput, match="cannot read"):
+        board.upload(tmp_path / "missing", str(tmp_path / "copy"))
+
+
 def test_a_long_upload_shows_progress(board, tmp_path, monkeypatch):
     steps = []
 

@@ -146,6 +146,24 @@ def test_a_server_cannot_queue_more_than_the_window():
         inbox.feed(b"x")
 
 
+def test_writes_that_cross_the_end_of_a_command_do_not_break_the_connection(dropbear):
+    def work(_):
+        return board.run("true", stdin=bytes(20_000)).status
+
+    with (
+        connect(dropbear.at, ssh_config=dropbear.ssh_config) as board,
+        ThreadPoolExecutor(4) as pool,
+    ):
+        assert set(pool.map(work, range(200))) == {0}
+
+
+def test_new_keys_are_agreed_while_commands_come_and_go(server, monkeypatch):
+    monkeypatch.setattr(paramiko.Packetizer, "REKEY_BYTES", 200_000)
+    data = random.Random(7).randbytes(150_000)
+    with connect(server.at, ssh_config=server.ssh_config) as board, ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: board.run("cat", stdin=data).stdout, range(24))) == {data}
+
+
 def test_a_closed_transport_starts_nothing(kind, dropbear):
     board = connect(dropbear.at, kind=kind, ssh_config=dropbear.ssh_config)
     board.close()
