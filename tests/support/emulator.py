@@ -10,6 +10,7 @@ own_emulator                       a whole board, not yet started, to reboot, po
 import io
 import os
 import tarfile
+import zlib
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -71,7 +72,8 @@ class EmulatedBoard:
     @contextmanager
     def fresh(self):
         script = _FRESH.read_text()
-        with self.transport.start(script, script) as keeper, ExitStack() as stack:
+        layer = f"fresh-{zlib.crc32(script.encode()):x}"
+        with self.transport.start(script, script, layer) as keeper, ExitStack() as stack:
             try:
                 ports = keeper.read_line(timeout=300).split()
             except EOFError:
