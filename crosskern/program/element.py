@@ -1,8 +1,7 @@
 """The scalar types of buffers and params."""
 
-import math
 import struct
-from typing import SupportsFloat, SupportsIndex
+from contextlib import suppress
 
 from msgspec import Struct
 
@@ -39,7 +38,8 @@ class Element(Struct, frozen=True):
             (stored,) = struct.unpack("<" + self.code, struct.pack("<" + self.code, number))
         except (struct.error, OverflowError):
             stored = None
-        if stored is None or (math.isfinite(number) and number and not stored):
+        overflowed = "inf" in str(stored) and "inf" not in str(value).lower()
+        if stored is None or overflowed or (number and not stored):
             raise BadInput(f"{name} = {value} does not fit in {self.name}")
         return number
 
@@ -47,16 +47,12 @@ class Element(Struct, frozen=True):
 def _number(value: object) -> int | float | None:
     if isinstance(value, str):
         for read in (int, lambda text: int(text, 0), float):
-            try:
+            with suppress(ValueError):
                 return read(value)
-            except ValueError:
-                continue
         return {"true": 1, "false": 0}.get(value.strip().lower())
-    if getattr(value, "ndim", 0):
-        return None
-    if isinstance(value, SupportsIndex) and getattr(value, "dtype", "i") not in ("f2", "f4", "f8"):
-        return int(value)
-    return float(value) if isinstance(value, SupportsFloat) else None
+    if hasattr(value, "tolist"):  # numpy's scalars
+        value = value.tolist()
+    return int(value) if isinstance(value, int) else value if isinstance(value, float) else None
 
 
 ELEMENTS = {
