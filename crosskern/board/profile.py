@@ -64,6 +64,7 @@ class Deploy(Struct, frozen=True):
     folder: str = ".crosskern"  # from the home folder on the board, unless absolute
     transport: Literal["fabric", "openssh"] = "fabric"
     env: dict[Variable, str] = {}
+    driver: str = ""  # the GPU driver's path on a board that has several which work
     keep_releases: Annotated[int, Meta(ge=2)] = 3
     cache_mb: Annotated[int, Meta(ge=0)] = 64
     gpu_lock: Annotated[str, Meta(pattern=r"^(/[^\x00]+)?\Z")] = ""  # by default one for the board
