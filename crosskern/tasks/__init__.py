@@ -9,6 +9,7 @@ from crosskern.tasks.flags import SHARED
 
 _MODULES = (
     "listing",
+    "deploying",
     "shell",
 )
 

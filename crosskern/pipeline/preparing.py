@@ -1,0 +1,59 @@
+"""What a binary needs to start on one board, asked of the doctor once and then remembered."""
+
+import hashlib
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from crosskern.artifact import Artifact
+from crosskern.elf import NotElf, read_elf_file
+from crosskern.pipeline.target import Target
+from crosskern.places import cache_folder, write_if_changed
+
+_VERSION = 1
+
+
+class Prepared(Struct, frozen=True):
+    links: dict[str, str] = {}
+    files: dict[str, bytes] = {}
+    env: dict[str, str] = {}
+    notes: tuple[str, ...] = ()
+
+
+def prepared(target: Target, artifact: Artifact, fingerprint: str) -> Prepared:
+    """An edit that changes neither the binary's needs nor the board's libraries costs nothing."""
+    binaries = {"": artifact.executable, **artifact.files}
+    needs = {name: _needs(path) for name, path in binaries.items()}
+    key = (_VERSION, fingerprint, artifact.api, target.board, target.device, needs)
+    path = _folder(target) / hashlib.sha256(msgspec.json.encode(key)).hexdigest()
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(path.read_bytes(), type=Prepared)
+    if not find_spec("crosskern.pipeline.doctoring"):
+        return Prepared()
+    from crosskern.pipeline.doctoring import prepare
+
+    found = msgspec.convert(prepare(target, artifact), Prepared, from_attributes=True)
+    write_if_changed(path, msgspec.json.encode(found))
+    return found
+
+
+def forget_prepared(target: Target) -> None:
+    for path in _folder(target).glob("[!.]*"):
+        path.unlink(missing_ok=True)
+
+
+def _folder(target: Target) -> Path:
+    board = repr((target.project.root, target.board.name, target.at)).encode()
+    return cache_folder("prepared", hashlib.sha256(board).hexdigest()[:16])
+
+
+def _needs(path: Path) -> object:
+    try:
+        elf = read_elf_file(path, symbols=True)
+    except NotElf:
+        return None
+    imports = sorted((symbol.name, symbol.version, symbol.weak) for symbol in elf.imports)
+    return msgspec.structs.replace(elf, loaded_size=0, symbols=None), imports

@@ -1,0 +1,1 @@
+"""What crosskern keeps and runs on a board."""

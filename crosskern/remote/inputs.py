@@ -1,0 +1,93 @@
+"""Large inputs, kept on the board by hash so that they travel once."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from crosskern.errors import ProgramFailed
+from crosskern.progress import log
+from crosskern.remote.shipment import over_budget
+from crosskern.remote.store import Store
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+WORTH_STORING = 256 << 10
+
+
+class Inputs:
+    """For one running program. A file that it was given stays for as long as it runs."""
+
+    def __init__(self, launched: Store) -> None:
+        self._launched = launched
+        self._stored = dict(launched.stored)
+        self._given: dict[str, int] = {}
+        self._may_store = True
+        self._store: Store | None = None
+
+    def store(self, arrays: Mapping[str, NDArray[Any]]) -> dict[str, str]:
+        """Paths on the board by name. What is too small or too much goes with the job."""
+        launched = self._launched
+        large = {
+            name: memoryview(array.reshape(-1).view("u1").data)
+            for name, array in arrays.items()
+            if WORTH_STORING <= array.nbytes <= launched.budget
+        }
+        digests = {
+            name: hashlib.new(launched.algorithm, data, usedforsecurity=False).hexdigest()
+            for name, data in large.items()
+        }
+        contents = {digests[name]: data for name, data in large.items()}
+        try:
+            self._bring(contents)
+        except ProgramFailed as error:
+            log.info("inputs are not kept on the board: %s", error.message)
+            self._may_store = False
+            self.close()
+        folder = f"{launched.folder}/files"
+        return {name: f"{folder}/{each}" for name, each in digests.items() if each in self._given}
+
+    def _bring(self, contents: Mapping[str, memoryview]) -> None:
+        for digest in self._intact([each for each in contents if each in self._stored]):
+            self._given[digest] = len(contents[digest])
+        needed, missing = dict(self._given), []
+        for digest, data in contents.items():
+            fits = sum(needed.values()) + len(data) <= self._launched.budget
+            if digest not in needed and fits and self._may_store:
+                needed[digest] = len(data)
+                missing.append(digest)
+        if missing and self._evict(over_budget(self._stored, needed, self._launched.budget)):
+            transport, folder = self._launched.transport, self._launched.folder
+            for digest in missing:
+                transport.upload(contents[digest], f"{folder}/files/{digest}")
+                self._stored[digest] = self._given[digest] = len(contents[digest])
+
+    def _intact(self, digests: list[str]) -> list[str]:
+        """Hashed on the board at every use: flash may have changed since the last."""
+        if not digests:
+            return []
+        lines = self._open().ask(("rehash", *digests))
+        intact = [digest for digest in digests if f"{digest}  {digest}" in lines]
+        for digest in set(digests).difference(intact):
+            self._given.pop(digest, None)
+        return intact
+
+    def _evict(self, digests: list[str]) -> bool:
+        call = ("evict", self._launched.pid, *digests)
+        if digests and "@busy" in self._open().ask(call, using=("remove.sh",)):
+            return False
+        for digest in digests:
+            del self._stored[digest]
+        return True
+
+    def _open(self) -> Store:
+        launched = self._launched
+        self._store = self._store or Store(launched.transport, launched.board, launched.project)
+        return self._store
+
+    def close(self) -> None:
+        store, self._store = self._store, None
+        if store:
+            store.close()

@@ -1,0 +1,104 @@
+# Remove what is no longer needed
+
+# discard RELEASE: only what it came with, since people run programs by hand in its folder.
+discard() {
+    old=$1 program=${1%/releases/*}
+    set -- "$old/.sums" "$old/.previous" "$old/.links" "$old/.release.json" "$old/${program##*/}"
+    [ -r "$old/.parts" ] && while IFS= read -r part; do
+        case $part in '' | . | .. | */*) ;; *) set -- "$@" "$old/$part" ;; esac
+    done <"$old/.parts"
+    rm -rf "$@" "$old/.parts"
+    rmdir "$old" 2>/dev/null
+}
+
+running() {
+    { IFS= read -r part <"$1/.parts"; } 2>/dev/null
+    for process in /proc/[0-9]*; do
+        { [ "$process/fd/9" -ef "$1" ] || [ "$process/exe" -ef "$1/$part" ]; } && return
+    done
+    return 1
+}
+
+# prune KEEP SHELF: spare the current release, those before it up to KEEP, and any that runs.
+prune() {
+    keep=$1 shelf=$space/$2 spared=
+    set -- "$shelf"/releases/[0-9]*
+    [ $# -gt "$keep" ] || return 0
+    # Listed first and asked second: a release that another session is publishing is never lost.
+    for entry in "$space"/work/*.stage; do [ -e "$entry" ] && return; done
+    named "$shelf/current" || return 0
+    while [ "$keep" -gt 0 ] && [ "$name" ]; do
+        spared="$spared $name " keep=$((keep - 1))
+        named "$shelf/releases/$name/.previous"
+    done
+    for entry; do
+        case $spared in *" ${entry##*/} "*) ;; *) running "$entry" || discard "$entry" ;; esac
+    done
+    return 0
+}
+
+# prune_kernels MOST: once there are more compiled kernels than that, keep the newer half.
+prune_kernels() {
+    most=$1
+    set -- "$space"/kernels/*
+    [ $# -le "$most" ] || ls -t "$space/kernels" | while IFS= read -r part; do
+        [ $((most -= 2)) -ge 0 ] || rm -rf "$space/kernels/$part"
+    done
+    return 0
+}
+
+# evict OWNER NAME...: stored files, unless a program other than OWNER may be about to read one.
+evict() {
+    holding 7 "$space/files"
+    case $holders in '' | " $1") ;; *) echo "@busy" && return ;; esac
+    holding 8 "$space"
+    case $holders in " $$" | " $$ $1" | " $1 $$") rm -f "$space"/files/.upload-* ;; esac
+    shift
+    (cd "$space/files" && rm -f -- "$@") 2>/dev/null || :
+}
+
+remove_shelf() {
+    [ -d "$1" ] || return 0
+    echo "@removed ${1#"$space"/}"
+    rm -f "$1/current" "$1/held" || refuse unwritable "$home"
+    for entry in "$1"/releases/[0-9]*; do [ -d "$entry" ] && discard "$entry"; done
+    rmdir "$1/releases" "$1" 2>/dev/null || [ ! -e "$1" ] || echo "@left $1"
+}
+
+# undeploy [SHELF...]: all of the project's, when none is named.
+undeploy() {
+    if [ -e "$home/.made-by-crosskern" ]; then
+        for shelf; do remove_shelf "$space/$shelf"; done
+        [ $# = 0 ] && for shelf in "$space"/programs/* "$space"/exec/*; do
+            remove_shelf "$shelf"
+        done
+        rmdir "$space/programs" "$space/exec" 2>/dev/null
+        if [ $# = 0 ] || { [ ! -e "$space/programs" ] && [ ! -e "$space/exec" ]; }; then
+            exec 8<&-
+            sweep
+            for entry in "$space"/work/*.draft; do [ -e "$entry" ] && rm -rf "$entry"; done
+            rm -rf "$space/files" "$space/kernels" || refuse unwritable "$home"
+            rmdir "$space/work" "$space" 2>/dev/null
+            for entry in "$space"/work/*; do [ -e "$entry" ] && echo "@running $entry"; done
+            remove_home
+        fi
+    fi
+    [ -z "$(ls -A "$home/doctor/system" 2>/dev/null)" ] || echo "@journal $home/doctor/system"
+}
+
+# What all projects share goes with the last of them.
+remove_home() {
+    for entry in "$home"/project-*; do [ -e "$entry" ] && return; done
+    for entry in "$home"/doctor/* "$home"/doctor/.[!.]*; do
+        [ "$entry" = "$home/doctor/system" ] || rm -rf "$entry"
+    done
+    rmdir "$home/doctor/system" "$home/doctor" 2>/dev/null
+    for entry in "$home"/* "$home"/.[!.]*; do
+        case ${entry##*/} in format | .made-by-crosskern) ;; *) [ -e "$entry" ] && return ;; esac
+    done
+    { read -r made <"$home/.made-by-crosskern"; } 2>/dev/null
+    case $made in '' | *[!0-9]*) made=0 ;; esac
+    rm -f "$home/format" "$home/.made-by-crosskern"
+    above=$home
+    while rmdir "$above" 2>/dev/null && [ $((made -= 1)) -ge 0 ]; do above=${above%/*}; done
+}
