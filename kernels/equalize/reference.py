@@ -14,6 +14,8 @@ def cases(rng):
     yield {"src": np.full((33, 65), 77, np.uint8)}
     yield {"src": np.repeat(noise((40, 3), 253), 41, axis=1)}
     yield {"src": noise((61, 47), 10, 40), "plain_cdf": 1}
+    yield {"src": lambda: noise((1080, 1920), 30, 200), "large": True}
+    yield {"src": lambda: noise((4099, 4201)), "plain_cdf": 1, "large": True}  # cdf * 255 > 2**32
 
 
 def reference(src, plain_cdf):
