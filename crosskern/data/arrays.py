@@ -16,7 +16,6 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 CHUNK = 1 << 16  # values: temporaries of this size stay in the cache
-EXACT_IN_DOUBLE = 1 << 53
 
 
 class Source(Struct, frozen=True):

@@ -9,7 +9,9 @@ from crosskern.tasks.flags import SHARED
 
 _MODULES = (
     "listing",
+    "building",
     "deploying",
+    "checking",
     "shell",
 )
 

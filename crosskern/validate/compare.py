@@ -134,7 +134,7 @@ class _Tally:
             summary += f"; {self.infinities:,} with an unmatched infinity"
         box = self.pattern.box
         spans = ", ".join(f"{low}..{high}" if low < high else str(low) for low, high in box)
-        details = (f"all within [{spans}] of {list(self.actual.shape)}",) if count > 1 else ()
+        details = (f"all within [{spans}] of {list(self.actual.shape)}",) * (count > 1)
         if self.tolerance != Tolerance():
             details += (f"tolerance: {describe(self.tolerance)}",)
         samples, hints = tuple(self.samples), tuple(self.pattern.hints())

@@ -84,7 +84,7 @@ class Reference:
                 return
             if frame := getattr(remaining, "gi_frame", None):
                 where = f"{where.rpartition(':')[0]}:{frame.f_lineno}"
-            frames = list(case) if isinstance(case, list | tuple) else [case]
+            frames: list[Any] = list(case) if isinstance(case, list | tuple) else [case]
             if not frames or not all(isinstance(each, Mapping) for each in frames):
                 raise BadInput(
                     f"case {index + 1} is not a dict of inputs and params, or a list of them",

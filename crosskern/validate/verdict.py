@@ -1,5 +1,7 @@
 """What a comparison found."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from crosskern.data.arrays import Array
@@ -32,6 +34,14 @@ class Mismatch(Struct, frozen=True):
         return "\n  ".join((f"{self.output}: {self.summary}", *lines))
 
 
+class Opinion(Struct, frozen=True):
+    """The same kernels, run on the workstation. It is `alone` where there is no reference."""
+
+    agrees_with: Literal["board", "reference", "both", "neither", "alone", "not run"]
+    by: str
+    text: str
+
+
 class Verdict(Struct, frozen=True):
     """`summary` is one line, and `str()` the whole story."""
 
@@ -39,6 +49,8 @@ class Verdict(Struct, frozen=True):
     summary: str
     mismatches: tuple[Mismatch, ...] = ()
     expected: dict[str, Array] = {}  # empty where a `check` function was the judge
+    opinion: Opinion | None = None
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.mismatches)) or self.summary
+        story = "\n".join(map(str, self.mismatches)) or self.summary
+        return f"{story}\n{self.opinion.text}" if self.opinion else story

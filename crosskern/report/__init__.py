@@ -1,0 +1,1 @@
+"""Results as documents: an HTML page, a Perfetto trace and JUnit XML."""

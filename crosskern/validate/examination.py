@@ -1,0 +1,166 @@
+"""Run a program's cases under a checker, smallest first, for as long as there is time."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
+from math import prod
+from pathlib import Path
+
+from msgspec import Struct
+
+from crosskern.board.profile import Cuda, OpenCl
+from crosskern.data.arrays import Array
+from crosskern.errors import CrosskernError, ProgramFailed, TimedOut
+from crosskern.findings import Finding
+from crosskern.program.binding import shape_of
+from crosskern.program.job import Job
+from crosskern.program.manifest import Manifest
+from crosskern.validate import oclgrind, sanitizer
+from crosskern.validate.faults import Digest
+from crosskern.validate.launcher import Kernels, OverLimit
+from crosskern.validate.verdict import Verdict
+from crosskern.validate.worker import Worker
+
+SECONDS = 6.0  # for all of a program's cases
+HANG_SECONDS = 30.0
+VALUES_A_SECOND = 150_000  # a simple kernel under Oclgrind
+SMALL = 20_000  # values: such a case always runs, however busy the machine
+
+Check = Callable[[Job, Mapping[str, Array]], Verdict]
+
+
+class Trial(Struct, frozen=True):
+    name: str
+    frames: Sequence[Job]
+    values: int
+
+
+class Examination(Struct, frozen=True):
+    """`reason` says why the checker did not run, or not to the end."""
+
+    checker: str
+    cases: int = 0
+    findings: tuple[Finding, ...] = ()
+    left_out: tuple[str, ...] = ()
+    reason: str = ""
+    fix: str = ""
+    error: CrosskernError | None = None
+
+
+def trial(manifest: Manifest, name: str, frames: Iterable[Job]) -> Trial:
+    jobs = list(frames)
+    moved = [buffer for buffer in manifest.buffers.values() if buffer.is_input or buffer.is_output]
+    values = sum(prod(shape_of(b, job.values)) for job in jobs for b in moved if not b.length)
+    return Trial(name, jobs, values)
+
+
+def over_limit(error: CrosskernError) -> Finding:
+    evidence = (error.where,) if error.where else ()
+    return Finding("over-limit", "error", error.message, evidence, error.hint)
+
+
+class Examiner:
+    """`judge` makes a fresh judge of one case's frames. `timeout` replaces the default times."""
+
+    def __init__(
+        self,
+        kernels: Kernels,
+        trials: Sequence[Trial],
+        timeout: float | None,
+        judge: Callable[[], Check] | None,
+    ) -> None:
+        self.kernels, self.timeout, self.judge = kernels, timeout, judge
+        self.trials = sorted(trials, key=lambda each: each.values)
+        self.case = ""
+        self.done = 0
+        self.wrong: list[Finding] = []
+
+    def with_oclgrind(self, tool: str, limits: OpenCl | Cuda) -> Examination:
+        digest = Digest(oclgrind.NAME)
+        unsupported: list[str] = []
+        with tempfile.NamedTemporaryFile("r", errors="replace") as log:
+            worker = Worker(self.kernels, oclgrind.command(tool, limits, Path(log.name)))
+
+            def read_log() -> None:
+                text = log.read()
+                unsupported.extend(filter(None, [oclgrind.gave_up(text)]))
+                for fault in oclgrind.faults(text):
+                    digest.add(fault, self.case, worker.launch, worker.placed.values())
+
+            worker.before_launch = read_log
+            with closing(worker):
+                error = self._run(worker, read_log, lambda: bool(digest.findings or unsupported))
+        return self._conclude(oclgrind.NAME, digest, error, "".join(unsupported[:1]))
+
+    def with_sanitizer(self, executable: str, tool: str) -> Examination:
+        digest = Digest(sanitizer.NAME)
+        with tempfile.TemporaryDirectory() as folder:
+            log = Path(folder, "log")
+            with closing(Worker(self.kernels, sanitizer.command(executable, tool, log))) as worker:
+                error = self._run(worker, lambda: None, lambda: False)
+                worker.finish()
+            text = log.read_text(errors="replace") if log.exists() else ""
+        # A bad access ends the run, so the last launch is the faulty one. Races do not.
+        launch = worker.launch if error else None
+        for fault in sanitizer.faults(text, launch.group if launch else ()):
+            digest.add(fault, self.case if error else "", launch, worker.placed.values())
+        unsupported = "" if digest.findings or error else sanitizer.gave_up(text)
+        return self._conclude(sanitizer.NAME, digest, error, unsupported)
+
+    def _run(
+        self, worker: Worker, read_log: Callable[[], None], enough: Callable[[], bool]
+    ) -> CrosskernError | None:
+        try:
+            worker.start()
+            end = time.monotonic() + (self.timeout or SECONDS)
+            for each in self.trials:
+                must = not self.done or each.values <= SMALL
+                seconds = end - time.monotonic()
+                if must:
+                    seconds = self.timeout or HANG_SECONDS + 4 * each.values / VALUES_A_SECOND
+                elif seconds * VALUES_A_SECOND < each.values and self.kernels.api == "opencl":
+                    break
+                try:
+                    self._try(worker, each, time.monotonic() + seconds, seconds)
+                except TimedOut:
+                    if must:
+                        raise
+                    break
+                finally:
+                    read_log()
+                self.done += 1
+                if enough():
+                    break
+        except CrosskernError as error:
+            return error
+        return None
+
+    def _try(self, worker: Worker, each: Trial, end: float, seconds: float) -> None:
+        self.case = each.name
+        check = self.judge() if self.judge and not self.wrong else None
+        for index, job in enumerate(each.frames):
+            left = max(end - time.monotonic(), 0.1) if index else max(seconds, 0.1)
+            outputs = worker.run(job, reset=not index, timeout=round(left, 1))
+            if check and not (verdict := check(job, outputs)).ok:
+                lines = (f"in {each.name}", *map(str.strip, str(verdict).splitlines()))
+                summary = f"the result differs from the reference: {verdict.summary}"
+                fix = "`invoke test` shows whether a real device agrees"
+                self.wrong, check = [Finding("wrong-result", "warning", summary, lines, fix)], None
+
+    def _conclude(
+        self, checker: str, digest: Digest, error: CrosskernError | None, unsupported: str
+    ) -> Examination:
+        findings = digest.findings
+        if unsupported:
+            return Examination(checker, 0, tuple(findings), reason=f"it gave up: {unsupported}")
+        if isinstance(error, ProgramFailed) and findings:
+            error = None  # the fault explains it
+        if isinstance(error, OverLimit):
+            return Examination(checker, 1, (over_limit(error),))
+        if isinstance(error, ProgramFailed) and not self.case:
+            return Examination(checker, reason=error.message, fix=error.hint)
+        if findings or error:
+            return Examination(checker, self.done + bool(self.case), tuple(findings), error=error)
+        left_out = tuple(each.name for each in self.trials[self.done :])
+        return Examination(checker, self.done, tuple(self.wrong), left_out)

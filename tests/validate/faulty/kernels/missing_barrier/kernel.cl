@@ -1,0 +1,7 @@
+__kernel void reverse(__global const int *src, __global int *dst, int n)
+{
+    __local int tile[64];
+    int i = get_global_id(0), lane = get_local_id(0);
+    tile[lane] = src[i];
+    dst[i] = tile[63 - lane]; // the mistake
+}

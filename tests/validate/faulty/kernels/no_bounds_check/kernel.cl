@@ -1,0 +1,5 @@
+__kernel void twice(__global const int *src, __global int *dst, int n)
+{
+    int i = get_global_id(0);
+    dst[i] = src[i] * 2; // the mistake
+}
