@@ -1,8 +1,6 @@
 """Run a custom program, or any deployed executable, under the supervisor."""
 
 import re
-import shlex
-import signal
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
@@ -22,6 +20,8 @@ from crosskern.remote.supervised import (
     SIGNALLED,
     NotStarted,
     Supervised,
+    crash,
+    signal_name,
     supervisor_arguments,
 )
 from crosskern.transport import Sink
@@ -60,13 +60,18 @@ def supervise(
     collecting: bool = False,
     locked: bool = True,
 ) -> Command:
+    settings = {**environment(target, deployment), **env}
+    if deployment.record.foreign:
+        # Its run path, if it has one, names folders of the workstation.
+        others = settings.get("LD_LIBRARY_PATH", store.library_path)
+        settings["LD_LIBRARY_PATH"] = f"{deployment.folder}/lib:{others}".rstrip(":")
     arguments = supervisor_arguments(
-        f"{store.folder}/work/{store.pid}.run",
+        f"{store.folder}/work",
         argv,
         sent=f"{deployment.folder}/{SENT}",
         lock=store.lock if locked else "",
         holder=holder(target, deployment.record.executable),
-        env={**environment(target, deployment), **env},
+        env=settings,
         timeout=timeout,
         collect=collecting,
     )
@@ -102,13 +107,10 @@ def follow(
             how, number = run.follow(stdout, overhear, waiting, stdin=stdin, timeout=timeout)
             collected = tuple(collect(run, patterns, folder, reserved)) if patterns else ()
     except NotStarted as error:
-        raise _with_findings(target, deployment, error) from None
+        raise with_findings(target, deployment, error) from None
     if how == SIGNALLED:
-        signal_name = next((s.name for s in signal.Signals if s == number), f"signal {number}")
-        meaning = signal.strsignal(number) if 0 < number < signal.NSIG else "unknown"
-        command = shlex.join(["invoke", "debug", "--board", target.board.name, *debug_flags])
-        crash = ProgramFailed(f"{name} died of {signal_name} ({meaning})", f"see where: {command}")
-        return Ended(min(128 + number, 255), signal_name, collected, crash)
+        died = crash(name, number, target.board.name, debug_flags)
+        return Ended(min(128 + number, 255), signal_name(number), collected, died)
     if how != EXITED:
         late = TimedOut(
             f"{name} took more than {timeout or 0:g} s, and was stopped", "raise --timeout"
@@ -118,11 +120,11 @@ def follow(
         return Ended(0, "", collected)
     failure = ProgramFailed(f"{name} exited with status {number}")
     if _LOADER_SPEAKS.search(last_words):
-        failure = _with_findings(target, deployment, failure)
+        failure = with_findings(target, deployment, failure)
     return Ended(number, "", collected, failure)
 
 
-def _with_findings(target: Target, deployment: Deployment, error: ProgramFailed) -> ProgramFailed:
+def with_findings(target: Target, deployment: Deployment, error: ProgramFailed) -> ProgramFailed:
     found = [each for each in explain_start(target, deployment) if each.severity == "error"]
     detail = "\n".join(f"{each.summary}\n  {each.fix}" for each in found)
     return ProgramFailed(error.message, "" if found else "run `invoke doctor`", detail=detail)

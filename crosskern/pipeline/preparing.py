@@ -27,7 +27,7 @@ def prepared(target: Target, artifact: Artifact, fingerprint: str) -> Prepared:
     """An edit that changes neither the binary's needs nor the board's libraries costs nothing."""
     binaries = {"": artifact.executable, **artifact.files}
     needs = {name: _needs(path) for name, path in binaries.items()}
-    key = (_VERSION, fingerprint, artifact.api, target.board, target.device, needs)
+    key = (_VERSION, ascii(fingerprint), artifact.api, target.board, target.device, needs)
     path = _folder(target) / hashlib.sha256(msgspec.json.encode(key)).hexdigest()
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode(path.read_bytes(), type=Prepared)

@@ -9,7 +9,7 @@ from crosskern.errors import ProgramFailed
 from crosskern.progress import log
 from crosskern.remote.layout import FORMAT, refusal, script
 from crosskern.text import printable
-from crosskern.transport import Sink, Transport
+from crosskern.transport import Transport, launch
 
 Call = Sequence[str]
 """A function of our shell scripts, and its arguments."""
@@ -23,14 +23,18 @@ class Conversation:
         self._address = transport.address
         self._token = os.urandom(4).hex()
         self._loaded: set[str] = set()
-        self.on_stderr: Sink | None = None
         text = script("converse.sh").replace("\n", "\n" + script("layout.sh"), 1)
-        arguments = (folder, str(FORMAT), project, self._token)
-        self.process = transport.start(text, *arguments, on_stderr=self._pass_on)
+        self._opening = (text, (folder, str(FORMAT), project, self._token))
+        self._end = f"@ok {self._token}".encode()
+        self.process = transport.start(text, *self._opening[1])
 
-    def _pass_on(self, data: bytes) -> None:
-        if self.on_stderr:
-            self.on_stderr(data)
+    def _request(self, calls: Iterable[Call]) -> bytes:
+        line = " && ".join(map(shlex.join, calls)).replace("\n", "'\"$newline\"'")
+        return os.fsencode(f"{self._token} {line}")
+
+    def transcript(self, *calls: Call) -> tuple[bytes, bytes]:
+        """All that a launcher must be sent to make these calls, and the line that ends an answer."""
+        return launch.request(*self._opening) + self._request(calls), self._end
 
     def ask(
         self, *calls: Call, using: Sequence[str] = (), payload: Iterable[bytes] = ()
@@ -42,10 +46,9 @@ class Conversation:
         log.debug("%s: %s", self._address, printable("; ".join(" ".join(c) for c in calls))[:400])
         loading = [("eval", script(name)) for name in using if name not in self._loaded]
         self._loaded.update(using)
-        request = " && ".join(map(shlex.join, (*loading, *calls))).replace("\n", "'\"$newline\"'")
         try:
             with suppress(BrokenPipeError):  # The answer says why.
-                self.process.write(os.fsencode(f"{self._token} {request}\n"))
+                self.process.write(self._request((*loading, *calls)) + b"\n")
                 for piece in payload:
                     self.process.write(piece)
             return self._answer()
@@ -55,9 +58,9 @@ class Conversation:
 
     def _answer(self) -> list[str]:
         lines: list[str] = []
-        size, end = 0, f"@ok {self._token}".encode()
+        size = 0
         with suppress(EOFError):
-            while (line := self.process.read_line(1 << 20, _PATIENCE)) != end:
+            while (line := self.process.read_line(1 << 20, _PATIENCE)) != self._end:
                 if (size := size + len(line) + 64) > _LONGEST_ANSWER:
                     raise ProgramFailed(f"{self._address} sent an answer that does not end")
                 lines.append(os.fsdecode(line))

@@ -92,6 +92,25 @@ fingerprint() {
         2>/dev/null || :
 }
 
+# locate TRIPLET NAME...: the libraries that the board has of its own.
+locate() {
+    triplet=$1
+    shift
+    for part; do
+        for entry in /lib /usr/lib /usr/local/lib; do
+            [ -e "$entry/$part" ] || [ -e "$entry/$triplet/$part" ] || [ -e "${entry}64/$part" ] &&
+                echo "@library $part"
+        done
+    done
+    return 0
+}
+
+# unchanged RELEASE FINGERPRINT FOLDER...: for a caller that has not looked first.
+unchanged() {
+    [ -z "$(cd "$1" && verify || echo gone)" ] && expected=$2 && shift 2 &&
+        [ "$(fingerprint "$@")" = "$expected" ]
+}
+
 # start RELEASE [NAME=VALUE...] -- COMMAND...: become the program.
 start() {
     { [ -e "$1/.sums" ] && command exec 9<"$1"; } 2>/dev/null || refuse gone
@@ -114,7 +133,7 @@ for tool in md5sum sha1sum sha256sum; do command -v $tool >/dev/null && sum=$too
 locks=/tmp
 for entry in /dev/shm /var/lock /run/lock; do [ -k $entry ] && [ -w $entry ] && locks=$entry; done
 command -v gzip >/dev/null && echo "@gzip"
-printf '%s\n' "@pid $$" "@space $space" "@sum $sum" "@locks $locks"
+printf '%s\n' "@pid $$" "@space $space" "@sum $sum" "@locks $locks" "@path $LD_LIBRARY_PATH"
 if [ -d "$space" ]; then
     sweep
     exec 8<"$space"

@@ -34,6 +34,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
     kernels: str = ""
     args: tuple[str, ...] = ()
     collect: tuple[str, ...] = ()
+    foreign: bool = False  # built elsewhere, so it must be told where lib/ is
 
 
 class File(Struct, frozen=True):

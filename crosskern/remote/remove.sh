@@ -37,16 +37,6 @@ prune() {
     return 0
 }
 
-# prune_kernels MOST: once there are more compiled kernels than that, keep the newer half.
-prune_kernels() {
-    most=$1
-    set -- "$space"/kernels/*
-    [ $# -le "$most" ] || ls -t "$space/kernels" | while IFS= read -r part; do
-        [ $((most -= 2)) -ge 0 ] || rm -rf "$space/kernels/$part"
-    done
-    return 0
-}
-
 # evict OWNER NAME...: stored files, unless a program other than OWNER may be about to read one.
 evict() {
     holding 7 "$space/files"

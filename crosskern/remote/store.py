@@ -1,7 +1,6 @@
 """One project's releases on one board: look, install, start, go back, remove."""
 
 import hashlib
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
@@ -16,7 +15,6 @@ from crosskern.remote.shipment import Shipment
 from crosskern.remote.survey import Found, Shelf, read_release, read_shelves, read_stored
 from crosskern.transport import Transport
 
-_MOST_KERNELS = 256
 _LARGEST_FETCH = 256 << 20
 _WRITING = ("install.sh", "remove.sh")
 
@@ -64,10 +62,8 @@ class Store:
         self.conversation.close()
 
     def reopen(self) -> None:
-        on_stderr = self.conversation.on_stderr
         self.close()
         self.conversation = Conversation(self.transport, deploy_folder(self.board), self.project)
-        self.conversation.on_stderr = on_stderr
         self._hello = []
         self.look(list(self.shelves))
 
@@ -75,7 +71,7 @@ class Store:
         self, *calls: Call, using: Sequence[str] = (), payload: Iterable[bytes] = ()
     ) -> list[str]:
         lines = self.conversation.ask(*calls, using=using, payload=payload)
-        self._hello = self._hello or lines[:5]
+        self._hello = self._hello or lines[:6]
         return lines
 
     def _fact(self, mark: str) -> str:
@@ -99,20 +95,41 @@ class Store:
         return self.board.deploy.gpu_lock or f"{self._fact('locks')}/crosskern-gpu.lock"
 
     @property
+    def library_path(self) -> str:
+        return self._fact("path")
+
+    @property
     def budget(self) -> int:
         return self.board.deploy.cache_mb << 20
 
     def look(self, shelves: Sequence[str]) -> None:
         """Learn what the board has, verified by hash, and the state of its libraries."""
-        env = self.board.deploy.env
-        watched = ":".join(env.get(name, "") for name in ("LD_LIBRARY_PATH", "OCL_ICD_VENDORS"))
-        folders = filter(None, watched.split(":"))
-        lines = self.ask(("stored",), ("fingerprint", *folders), ("survey", *shelves))
+        lines = self.ask(("stored",), ("fingerprint", *self._watched()), ("survey", *shelves))
         found = read_shelves(lines)
         self.shelves = {shelf: found.get(shelf, Shelf()) for shelf in shelves}
         self.stored = read_stored(lines)
-        state = "\n".join(section(lines, "fingerprint"))
-        self.fingerprint = hashlib.sha256(os.fsencode(state)).hexdigest()
+        self.fingerprint = "\n".join(section(lines, "fingerprint"))
+
+    def _watched(self) -> list[str]:
+        env = self.board.deploy.env
+        paths = (env.get(name, "") for name in ("LD_LIBRARY_PATH", "OCL_ICD_VENDORS"))
+        return [folder for path in paths for folder in path.split(":") if folder]
+
+    def own_libraries(self, triplet: str, names: Sequence[str]) -> list[str]:
+        return marked(self.ask(("locate", triplet, *names)), "library") if names else []
+
+    def replay(self, command: Command) -> tuple[bytes, bytes]:
+        """What starts `command` from a launcher in one go if the board is as it is now.
+
+        More arguments and a newline may follow. The second value is the answer if it starts.
+        """
+        check = (
+            "unchanged",
+            command.release,
+            f"@fingerprint\n{self.fingerprint}",
+            *self._watched(),
+        )
+        return self.conversation.transcript(check, command.call)
 
     def has(self, release: Release) -> bool:
         current = self.shelves[release.shelf].current
@@ -155,7 +172,6 @@ class Store:
         else:
             calls += [("flush", *shipment.to_flush()), ("publish", *shipment.releases)]
             calls += (("prune", str(keep), release.shelf) for release in releases)
-        calls.append(("prune_kernels", str(_MOST_KERNELS)))
         if evicted := shipment.evicted():
             calls.append(("evict", self.pid, *evicted))
         self.ask(*calls, *([then.call] if then else []), using=_WRITING, payload=archive)

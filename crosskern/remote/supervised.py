@@ -10,14 +10,28 @@ import select
 import struct
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from crosskern.errors import CrosskernError, ProgramFailed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from crosskern.transport import Process, Sink
+    from collections.abc import Callable, Mapping, Sequence
+    from typing import Protocol
+
+    from crosskern.transport import Sink
+
+    class Channel(Protocol):
+        """The part of a transport's Process that is used here."""
+
+        @property
+        def stderr(self) -> bytes: ...
+        def write(self, data: bytes | memoryview) -> None: ...
+        def close_input(self) -> None: ...
+        def read(self, most: int, timeout: float | None = None) -> bytes: ...
+        def read_into(self, buffer: memoryview, timeout: float | None = None) -> None: ...
+        def close(self) -> None: ...
+
 
 INPUT, INPUT_END, PING, WANTED = range(1, 5)
 OUTPUT, ERRORS, TAKEN, WAITING, STARTED, FAILED, ENDED = range(16, 23)
@@ -55,7 +69,7 @@ def supervisor_arguments(
 class Supervised:
     """Leaving the `with` block, for whatever reason, ends the program and all that it started."""
 
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: Channel) -> None:
         self._process = process
         self._writing = threading.Lock()
         self._room = threading.Condition()
@@ -70,7 +84,7 @@ class Supervised:
         self._done.set()
         with self._room:
             self._room.notify()
-        with self._process, suppress(CrosskernError, OSError):
+        with closing(self._process), suppress(CrosskernError, OSError):
             self._process.close_input()
             patience = time.monotonic() + 5
             while self._process.read(1 << 20, 5) and time.monotonic() < patience:
@@ -122,9 +136,8 @@ class Supervised:
             data = bytearray(size)
             self._process.read_into(memoryview(data), timeout)
         except EOFError:
-            status = self._process.wait(_GRACE_SECONDS)
             raise ProgramFailed(
-                f"the program's supervisor on the board ended with status {status}",
+                "the program's supervisor on the board ended too soon",
                 "if the board was shutting down or out of memory, run it again",
                 detail=self._process.stderr.decode(errors="replace"),
             ) from None
@@ -157,6 +170,23 @@ class Supervised:
                         self._unsent += len(data)
                     self.send(INPUT, data)
         self.send(INPUT_END)
+
+
+def signal_name(number: int) -> str:
+    import signal
+
+    return next((each.name for each in signal.Signals if each == number), f"signal {number}")
+
+
+def crash(name: str, number: int, board: str, debug_flags: Sequence[str]) -> ProgramFailed:
+    import shlex
+    import signal
+
+    meaning = signal.strsignal(number) if 0 < number < signal.NSIG else "unknown"
+    return ProgramFailed(
+        f"{name} died of {signal_name(number)} ({meaning})",
+        f"see where with: {shlex.join(['invoke', 'debug', '--board', board, *debug_flags])}",
+    )
 
 
 def garbled() -> ProgramFailed:

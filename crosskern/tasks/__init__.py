@@ -11,8 +11,11 @@ _MODULES = (
     "listing",
     "building",
     "deploying",
+    "executing",
     "checking",
     "shell",
+    "sysroot",
+    "emulator",
 )
 
 ns = Collection("crosskern")
