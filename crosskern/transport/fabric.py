@@ -3,7 +3,6 @@
 import os
 import termios
 import threading
-import time
 import tty
 from contextlib import suppress
 
@@ -18,7 +17,7 @@ from crosskern.transport.launch import LOGIN_COMMAND
 from crosskern.transport.link import Link
 from crosskern.transport.route import Hop
 from crosskern.transport.shell import ShellTransport
-from crosskern.transport.wire import Deadline, Wire
+from crosskern.transport.wire import KILLED, Refused, Wire
 
 _PIECE = 1 << 15
 _READ = 1 << 20
@@ -37,23 +36,11 @@ class FabricTransport(ShellTransport):
         self._link = link
         self._prepare_spare()
 
-    def _server_is_dropbear(self) -> bool:
-        return "dropbear" in self._link.remote_version
-
     def _open_wire(self) -> Wire:
-        # OpenSSH allows ten commands on a connection; one of them is likely to end soon.
-        patience = Deadline(10)
-        while not patience.passed:
-            try:
-                return _ChannelWire(self._link, self._link.open_shell(LOGIN_COMMAND), self.address)
-            except _LINK_ERRORS:
-                if not self._link.is_active():
-                    raise failures.lost(self.address) from None
-                time.sleep(0.05)
-        raise Unreachable(
-            f"the SSH server of {self.address} refuses to start another command",
-            "run fewer at once, or raise MaxSessions in its sshd_config",
-        )
+        try:
+            return _ChannelWire(self._link, self._link.open_shell(LOGIN_COMMAND), self.address)
+        except _LINK_ERRORS:
+            raise Refused if self._link.is_active() else failures.lost(self.address) from None
 
     def _terminal(self) -> int:
         from crosskern.transport.console import write_all
@@ -132,13 +119,14 @@ class _ChannelWire:
         if self._channel.exit_status >= 0:
             return self._channel.exit_status
         self._check_link()
-        return 128 + 9  # The launcher itself was killed.
+        return KILLED
 
     def _check_link(self) -> None:
         if self._closed or self._channel.exit_status >= 0:
             return
         # paramiko closes the channels a moment before it admits that the connection has ended.
-        self._link.join(0.2)
+        if not self._link.closed_in_order(self._channel):
+            self._link.join(0.2)
         if not self._link.is_active():
             raise failures.lost(self._address)
 

@@ -6,8 +6,9 @@ import os
 import queue
 import socket
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -40,8 +41,9 @@ def acquire(spec: str, patience: float = 1800) -> Iterator[LabAddress]:
         atexit.register(held.close)
         held.callback(atexit.unregister, held.close)
         lab = _Lab(held)
-        place = lab.reserve(tags, patience) if tags else lab.find(wanted)
-        lab.take(place)
+        # A reservation that outlived the place's release would delay the next in the queue.
+        with lab.reserve(tags, patience) if tags else nullcontext(lab.find(wanted)) as place:
+            lab.take(place)
         yield lab.address(place)
 
 
@@ -122,14 +124,17 @@ class _Lab:
                 "see `labgrid-client who` and `labgrid-client reservations`",
             ) from None
 
-    def _undo_later(self, advice: str, method: str, **fields: object) -> None:
+    def _undo_later(self, advice: str, method: str, **fields: object) -> Callable[[], None]:
+        """The returned function does it sooner."""
+
+        @cache
         def undo() -> None:
             try:
                 self._call(method, **fields)
             except Unreachable as error:
                 log.warning("%s; later, run: labgrid-client %s", error.message, advice)
 
-        self._held.callback(undo)
+        return self._held.callback(undo)
 
     def find(self, name: str) -> str:
         """By its whole name or an alias: a part of a name could be someone else's board."""
@@ -141,7 +146,8 @@ class _Lab:
             )
         return str(names[name])
 
-    def reserve(self, tags: dict[str, str], patience: float) -> str:
+    @contextmanager
+    def reserve(self, tags: dict[str, str], patience: float) -> Iterator[str]:
         shown = printable(",".join(map("=".join, tags.items())))
         offers = [{**place.tags, "name": name}.items() for name, place in self._places.items()]
         if not any(tags.items() <= offer for offer in offers):  # The queue would never move.
@@ -149,7 +155,7 @@ class _Lab:
             raise BadInput(f"no labgrid place has {shown}", printable(suggest(shown, known)))
         booking = self._call("CreateReservation", filters={"main": {"filter": tags}}).reservation
         token = booking.token
-        self._undo_later(f"cancel-reservation {token}", "CancelReservation", token=token)
+        cancel = self._undo_later(f"cancel-reservation {token}", "CancelReservation", token=token)
         deadline = Deadline(patience)
         if booking.state == _WAITING:
             log.info("every labgrid place with %s is in use; waiting for one", shown)
@@ -162,7 +168,8 @@ class _Lab:
                 f"no labgrid place with {shown} came free in {patience:g} s",
                 "see who holds them with `labgrid-client who`",
             )
-        return str(booking.allocations["main"])
+        yield booking.allocations["main"]
+        cancel()
 
     def _look_at(self, name: str) -> Any:
         self._places = {place.name: place for place in self._call("GetPlaces").places}

@@ -1,8 +1,8 @@
 """How a script reaches the board's `sh`.
 
-Every command line that a server sees is the same: `LAUNCHER`, which greets and then takes one
-line from standard input. So no login shell has to understand our quoting, no limit on the length
-of a command applies, and the shell can be started before we know what it will run.
+Every command line that a server sees is the same: `LAUNCHER`. It answers an empty line with a
+greeting, and runs the next line. So no login shell has to understand our quoting, no limit on the
+length of a command applies, and the shell can be started before we know what it will run.
 """
 
 import os
@@ -16,6 +16,7 @@ GREETING = b"=crosskern-ready="
 # Free of quotes, backslashes and "!", which csh and fish read differently. The greeting is put
 # together here so that a start-up file which echoes the command line does not greet for it.
 LAUNCHER = (
+    "read ck_l || exec sleep 1; "  # To dropbear, ending is as bad as printing: see shell.py.
     "ck_n=${IFS#??} ck_l=ready ck_s=; { read ck_s </proc/$PPID/comm; } 2>/dev/null; "
     'echo "=crosskern-$ck_l=$ck_s"; echo "=crosskern-$ck_l=" >&2; '
     "ck_s=; command -v setsid >/dev/null 2>&1 && ck_s=setsid; "

@@ -31,6 +31,7 @@ class WatchedStream:
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
+        self._is_tcp = isinstance(stream, socket.socket) and stream.family != socket.AF_UNIX
         self._ahead = b""
         self._used = 0
         self.heard_at = time.monotonic()
@@ -46,6 +47,8 @@ class WatchedStream:
                 self._check_for_life()
                 raise
             self.heard_at, self.pinged_at = time.monotonic(), None
+            if self._is_tcp:  # sshd keeps Nagle on until a command runs; a late ACK costs 40 ms.
+                self._stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)  # type: ignore[union-attr]
         piece = self._ahead[self._used : self._used + most]
         self._used += len(piece)
         return piece
@@ -126,7 +129,7 @@ class _Gate:
     def __init__(self, link: "Link") -> None:
         self._link = link
         self._lock = threading.Lock()
-        self._shut = False
+        self.shut = False
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._link, name)
@@ -137,8 +140,8 @@ class _Gate:
             in_background(lambda: self._send_user_message(message))
             return
         with self._lock:
-            if not self._shut:
-                self._shut = message.asbytes()[:1] == cMSG_CHANNEL_CLOSE
+            if not self.shut:
+                self.shut = message.asbytes()[:1] == cMSG_CHANNEL_CLOSE
                 self._link._send_user_message(message)  # type: ignore[attr-defined]
 
 
@@ -184,6 +187,9 @@ class Link(paramiko.Transport):
         channel = self.new_channel()
         _tell(channel.transport, cMSG_CHANNEL_REQUEST, channel.remote_chanid, "exec", True, command)
         return channel
+
+    def closed_in_order(self, channel: paramiko.Channel) -> bool:
+        return isinstance(channel.transport, _Gate) and channel.transport.shut
 
     def acknowledge(self, channel: paramiko.Channel, size: int) -> None:
         """Let the server send more, now that `size` bytes have been taken from a buffer."""

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from crosskern.errors import TimedOut, Unreachable
+from crosskern.errors import Unreachable
 from crosskern.transport import failures
 from crosskern.transport.base import Ask
 from crosskern.transport.child import ChildWire
@@ -10,9 +10,8 @@ from crosskern.transport.launch import LOGIN_COMMAND
 from crosskern.transport.master import Master
 from crosskern.transport.route import Hop
 from crosskern.transport.shell import ShellTransport
-from crosskern.transport.wire import Wire
+from crosskern.transport.wire import SSH_FAILED, Wire
 
-_SSH_FAILED = 255
 _STALE_SECONDS = 2
 
 
@@ -23,7 +22,6 @@ class OpenSshTransport(ShellTransport):
         for hop in route[1:]:
             masters.append(Master(hop, masters[-1]))
         self._master = masters[-1]
-        self._server: str | None = None
         seconds = failures.CONNECT_SECONDS
         if self._master.is_listening():
             if self._still_answers():
@@ -36,19 +34,12 @@ class OpenSshTransport(ShellTransport):
 
     def _still_answers(self) -> bool:
         """The board may have been rebooted or unplugged since the connection was last used."""
-        spare = self._prepare_spare().result()
         try:
-            self._server = spare.server(_STALE_SECONDS)
-        except (TimedOut, Unreachable):
+            self._prepare_spare().result(_STALE_SECONDS)
+        except (TimeoutError, Unreachable):
             self._spare = None
-            spare.close()
             return False
         return True
-
-    def _server_is_dropbear(self) -> bool:
-        if self._server is None:
-            self._server = self._prepare_spare().result().server(60)
-        return self._server.startswith("dropbear")
 
     def _open_wire(self) -> Wire:
         # Past the server's limit of sessions on one connection, ssh opens another by itself.
@@ -58,7 +49,7 @@ class OpenSshTransport(ShellTransport):
         return ChildWire([*argv, LOGIN_COMMAND], judge=self._judge)
 
     def _judge(self, status: int) -> None:
-        if status == _SSH_FAILED and not self._master.is_alive():
+        if status == SSH_FAILED and not self._master.is_alive():
             raise failures.lost(self.address)
 
     def _terminal(self) -> int:

@@ -3,28 +3,32 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 
 from crosskern.errors import CrosskernError, TimedOut, Unreachable
 from crosskern.text import printable
 from crosskern.transport.base import Process, Sink
 from crosskern.transport.launch import GREETING
-from crosskern.transport.wire import Deadline, Wire
+from crosskern.transport.wire import KILLED, SSH_FAILED, Deadline, Refused, Wire
 
 KEPT_ERRORS = 1 << 16
 _MOST_NOISE = 1 << 20
+_LOGIN_SECONDS = 60
 
 
 class ShellProcess(Process):
     """Begins as a waiting launcher; `launch` gives it a script."""
 
-    def __init__(self, wire: Wire, address: str, stop: Callable[[int], None]) -> None:
+    def __init__(
+        self, wire: Wire, address: str, stop: Callable[[int], None], on_end: Callable[[], None]
+    ) -> None:
         self._wire = wire
         self._address = address
         self._stop = stop
+        self._on_end = cache(on_end)  # Once, however often `wait` is called.
         self._pending = memoryview(b"")
         self._line = bytearray()
         self._noise = bytearray()
-        self._server: str | None = None
         self._pid: int | None = None
         self._opening = threading.Lock()
         self._errors = b""
@@ -41,9 +45,26 @@ class ShellProcess(Process):
         with suppress(BrokenPipeError):  # The first read or wait says why there is no shell.
             self.write(request)
 
-    def server(self, timeout: float | None) -> str:
-        """Wait for the launcher's greeting, which names the process that started it."""
-        return self._greeting(Deadline(timeout))
+    def await_greeting(self) -> str:
+        """Pass over what start-up files print. Returns the name of the launcher's parent."""
+        deadline = Deadline(_LOGIN_SECONDS)
+        with suppress(BrokenPipeError):
+            self.write(b"\n")
+        try:
+            while len(self._noise) <= _MOST_NOISE:
+                line = self._next_line(_MOST_NOISE, deadline)
+                _, greeted, server = line.partition(GREETING)
+                if greeted:
+                    return server.decode(errors="replace")
+                self._noise += line + b"\n"
+        except TimedOut:
+            raise self._no_shell(f"did not run sh within {_LOGIN_SECONDS} s") from None
+        except EOFError:
+            with suppress(TimeoutError):
+                if not self._noise and self._wire.wait(2) in (SSH_FAILED, KILLED):
+                    raise Refused from None
+            raise self._no_shell("ended before it ran sh") from None
+        raise self._no_shell("printed more than 1 MiB before it ran sh")
 
     def write(self, data: bytes | memoryview) -> None:
         if view := memoryview(data):
@@ -84,6 +105,7 @@ class ShellProcess(Process):
             status = self._wire.wait(deadline.left())
         except TimeoutError:
             raise self._late(deadline) from None
+        self._on_end()
         self._errors_reader.join(2)  # Something left in the background may hold it open.
         return status
 
@@ -120,30 +142,14 @@ class ShellProcess(Process):
         del self._line[: most if end < 0 else end + 1]
         return line
 
-    def _greeting(self, deadline: Deadline) -> str:
-        while self._server is None:
-            try:
-                line = self._next_line(_MOST_NOISE, deadline)
-            except EOFError:
-                raise self._no_shell("ended before it ran sh") from None
-            _, greeted, server = line.partition(GREETING)
-            if greeted:
-                self._server = server.decode(errors="replace")
-            else:
-                self._noise += line + b"\n"
-                if len(self._noise) > _MOST_NOISE:
-                    raise self._no_shell("printed more than 1 MiB before it ran sh")
-        return self._server
-
     def _open(self, deadline: Deadline) -> int:
-        """Pass all that comes before the script's own output, and return its process id."""
+        """The script's process id, which comes before its own output."""
         if self._pid is None:
             left = deadline.left()
             if not self._opening.acquire(timeout=-1 if left is None else left):
                 raise self._late(deadline)
             try:
                 if self._pid is None:
-                    self._greeting(deadline)
                     self._pid = int(self._next_line(20, deadline))
             except (EOFError, ValueError):
                 raise self._no_shell("could not start a command") from None

@@ -3,6 +3,7 @@
 import logging
 import os
 import threading
+import time
 from abc import abstractmethod
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
@@ -17,10 +18,12 @@ from crosskern.transport.base import Completed, Process, Sink, Transport
 from crosskern.transport.helpers import in_background, shell_script
 from crosskern.transport.process import ShellProcess
 from crosskern.transport.upload import upload
-from crosskern.transport.wire import Deadline, Wire
+from crosskern.transport.wire import Deadline, Refused, Wire
 
 # Any server takes this much input unread, so it needs no thread to write it.
 _SMALL_INPUT = 8192
+_REFUSAL_SECONDS = 20
+_LONGEST_SILENCE = 1.0
 
 
 class ShellTransport(Transport):
@@ -33,23 +36,73 @@ class ShellTransport(Transport):
         self._lock = threading.Lock()
         self._processes: WeakSet[ShellProcess] = WeakSet()
         self._spare: Future[ShellProcess] | None = None
-        self._started = 0
+        self._started = self._unfinished = 0
+        self._opening_seconds = 0.0
+        self._server: str | None = None
         self._closed = False
 
     @abstractmethod
     def _open_wire(self) -> Wire:
-        """Start the launcher."""
+        """Start the launcher, or raise Refused."""
 
     @abstractmethod
     def _terminal(self) -> int:
         """Join this process's terminal to a login shell."""
 
-    def _server_is_dropbear(self) -> bool:
-        return False
-
     def _new_process(self) -> ShellProcess:
+        """A launcher that has greeted. No script is sent before that, so trying again is safe.
+
+        OpenSSH refuses an eleventh command until one of ten has ended. dropbear 2022.83, whenever
+        a command ends, closes every channel that is not yet running one. It then starts the
+        command all the same, and aborts if that prints or ends before we have confirmed the close.
+        So unless it is alone, a launcher is kept silent for as long as such a close can take.
+        """
+        with self._lock:
+            alone = not self._unfinished
+            self._unfinished += 1
+        patience, pause = Deadline(_REFUSAL_SECONDS), 0.0
+        while not patience.passed:
+            with suppress(Refused), ExitStack() as unless_greeted:
+                began = time.monotonic()
+                process = unless_greeted.enter_context(self._open_process())
+                if not alone and self._on_dropbear:
+                    time.sleep(max(0, began + self._opening_seconds - time.monotonic()))
+                self._server = process.await_greeting()
+                if alone:
+                    self._opening_seconds = min(time.monotonic() - began, _LONGEST_SILENCE)
+                unless_greeted.pop_all()
+                return process
+            with (
+                self._lock
+            ):  # What dropbear started for nothing ends at a time that we never learn.
+                self._unfinished += 1
+            alone = False
+            time.sleep(pause)
+            pause = min(pause + 0.005, 0.1)
+        raise Unreachable(
+            f"the SSH server of {self.address} refuses to start another command",
+            "run fewer at once, or raise MaxSessions in its sshd_config",
+        )
+
+    @property
+    def _on_dropbear(self) -> bool:
+        return str(self._server).startswith("dropbear")
+
+    def _note_finished(self) -> None:
+        with self._lock:
+            self._unfinished -= 1
+            idle = not self._unfinished
+        if idle:
+            self._renew_spare()
+
+    def _renew_spare(self) -> None:
+        # Most connections run one command, and should not pay for a shell that they never use.
+        if self.keeps_a_spare and self._started > 1:
+            self._prepare_spare()
+
+    def _open_process(self) -> ShellProcess:
         if not self._closed:
-            process = ShellProcess(self._open_wire(), self.address, self._stop)
+            process = ShellProcess(self._open_wire(), self.address, self._stop, self._note_finished)
             with self._lock:
                 self._processes.add(process)
                 if not self._closed:
@@ -68,9 +121,13 @@ class ShellTransport(Transport):
         with self._lock:
             spare, self._spare = self._spare, None
             self._started += 1
-        if spare and not self._closed and not (process := spare.result()).ended:
-            return process
-        return self._new_process()
+        if not spare or self._closed or (spare.done() and spare.exception()):
+            return self._new_process()
+        process = spare.result()
+        if process.ended:
+            process.close()
+            return self._new_process()
+        return process
 
     def start(self, script: str, *args: str, on_stderr: Sink | None = None) -> Process:
         request = launch.request(script, args)
@@ -78,9 +135,8 @@ class ShellTransport(Transport):
             log.debug("%s$ %s", self.address, printable(launch.summary(script, args)))
         process = self._take_process()
         process.launch(request, on_stderr)
-        # Most connections run one command, and should not pay for a shell that they never use.
-        if self.keeps_a_spare and self._started > 1:
-            self._prepare_spare()
+        if not self._on_dropbear:  # There it waits until no command can end meanwhile.
+            self._renew_spare()
         return process
 
     def run(
@@ -104,7 +160,9 @@ class ShellTransport(Transport):
             stopper.wait(10)
 
     def upload(self, data: bytes | memoryview | Path, path: str) -> None:
-        upload(self, data, path, small_window=self._server_is_dropbear())
+        if self._server is None:
+            self._prepare_spare().result()
+        upload(self, data, path, small_window=self._on_dropbear)
 
     def interact(self, command: str | None = None) -> int:
         from crosskern.transport.console import relay

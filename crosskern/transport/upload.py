@@ -4,7 +4,7 @@ import os
 import posixpath
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, as_completed, wait
+from concurrent.futures import Future, as_completed
 from contextlib import ExitStack, suppress
 from functools import partial
 from math import isqrt
@@ -65,56 +65,49 @@ class _Upload:
         self._path = path
         self._advance = advance
         self._counting = threading.Lock()
-        self._abandoned = False
-        self._draft_made = threading.Event()
         target = posixpath.join(".", path)  # So that no name is taken for an option.
         draft = posixpath.join(posixpath.dirname(target), f".upload-{os.urandom(6).hex()}")
         self._args = (target, draft, str(size))
 
     def whole(self) -> None:
-        self._send("whole", 0, self._size)
+        with self._start("whole") as process:
+            self._send(process, 0, self._size)
 
     def in_stripes(self, stripes: int) -> None:
-        blocks = -(-self._size // (_BLOCK * stripes))
+        length = -(-self._size // (_BLOCK * stripes)) * _BLOCK
+        starts = range(0, self._size, length)
         with ExitStack() as stack:
             keeper = stack.enter_context(self._start("keep"))
-            parts: list[Future[None]] = []
-            # However this ends, the stripes stop before the keeper clears the draft away.
-            stack.callback(wait, parts, 2)
-            stack.callback(self._draft_made.set)
-            stack.callback(setattr, self, "_abandoned", True)
-            for start in range(0, self._size, blocks * _BLOCK):
-                end = min(start + blocks * _BLOCK, self._size)
-                parts.append(in_background(partial(self._send, str(start // _BLOCK), start, end)))
+            opening = [in_background(partial(self._start, str(at // _BLOCK))) for at in starts]
+            for future in opening:
+                stack.callback(future.add_done_callback, _close)
+            # No stripe may end before the last has begun, nor begin before the draft is there.
+            processes = [future.result() for future in opening]
             if not keeper.read(1):
                 self._check(keeper)
-            self._draft_made.set()
-            for part in as_completed(parts):
-                part.result()
-            with suppress(BrokenPipeError):
-                keeper.write(b"\n")
-            self._check(keeper)
+            sending = [
+                in_background(partial(self._send, process, at, min(at + length, self._size), b"\n"))
+                for process, at in zip(processes, starts, strict=True)
+            ]
+            for stripe in as_completed(sending):
+                stripe.result()
+            self._send(keeper, 0, 0, b"\n")
 
     def _start(self, how: str) -> Process:
         return self._board.start(shell_script("upload.sh"), *self._args, how)
 
-    def _send(self, how: str, start: int, end: int) -> None:
-        with self._start(how) as process:
-            with suppress(BrokenPipeError):  # The status says why.
-                if how != "whole":  # Its shell starts while the keeper makes the draft.
-                    self._draft_made.wait()
-                    process.write(b"\n")
-                for offset in range(start, end, _PIECE):
-                    if self._abandoned:
-                        break
-                    wanted = min(_PIECE, end - offset)
-                    if len(piece := self._read(offset, wanted)) != wanted:
-                        raise BadInput("a file shrank while it was being sent", "try again")
-                    process.write(piece)
-                    with self._counting:
-                        self._advance(len(piece))
-            process.close_input()
-            self._check(process)
+    def _send(self, process: Process, start: int, end: int, signal: bytes = b"") -> None:
+        with suppress(BrokenPipeError):  # The status says why.
+            process.write(signal)
+            for offset in range(start, end, _PIECE):
+                wanted = min(_PIECE, end - offset)
+                if len(piece := self._read(offset, wanted)) != wanted:
+                    raise BadInput("a file shrank while it was being sent", "try again")
+                process.write(piece)
+                with self._counting:
+                    self._advance(wanted)
+        process.close_input()
+        self._check(process)
 
     def _check(self, process: Process) -> None:
         if process.wait():
@@ -124,3 +117,8 @@ class _Upload:
                 f"cannot write {printable(self._path)} on {self._board.address}: {cause}",
                 "check that the folder can be written and that its disk has room",
             )
+
+
+def _close(opened: Future[Process]) -> None:
+    if not opened.exception():
+        opened.result().close()

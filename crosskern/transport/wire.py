@@ -3,6 +3,14 @@
 import time
 from typing import Protocol
 
+# How a session looks that ended with no exit status: through ssh, and through paramiko.
+SSH_FAILED = 255
+KILLED = 128 + 9
+
+
+class Refused(Exception):
+    """The server did not start the command, and may well do so if asked again."""
+
 
 class Wire(Protocol):
     """A passed timeout raises TimeoutError; a lost board raises Unreachable."""

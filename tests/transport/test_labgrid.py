@@ -119,7 +119,7 @@ def test_tags_take_a_free_match_or_queue(lab, sshd, dropbear):
             with pytest.raises(Unreachable, match="came free"), acquire("labgrid:rack=a", 0.1):
                 pass
             third = pool.submit(queue)
-            wait_until(lambda: lab.reservations == 3, "the third is in the queue")
+            wait_until(lambda: lab.reservations == 1, "the third is in the queue")
         assert third.result(60) == dropbear.at
 
 

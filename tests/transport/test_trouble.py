@@ -146,15 +146,17 @@ def test_a_server_cannot_queue_more_than_the_window():
         inbox.feed(b"x")
 
 
-def test_writes_that_cross_the_end_of_a_command_do_not_break_the_connection(dropbear):
-    def work(_):
-        return board.run("true", stdin=bytes(20_000)).status
+def test_commands_that_start_and_end_across_each_other(kind, dropbear):
+    def work(number):
+        return board.run(f"sleep 0.0{number % 4}", stdin=bytes(20_000)).status
 
     with (
-        connect(dropbear.at, ssh_config=dropbear.ssh_config) as board,
+        proxy(dropbear, rtt_ms=30) as line,
+        connect(line.at, kind=kind, ssh_config=dropbear.ssh_config) as board,
         ThreadPoolExecutor(4) as pool,
     ):
-        assert set(pool.map(work, range(200))) == {0}
+        assert work(0) == 0
+        assert set(pool.map(work, range(20))) == {0}
 
 
 def test_new_keys_are_agreed_while_commands_come_and_go(server, monkeypatch):
