@@ -2,5 +2,6 @@ pytest_plugins = [
     "pytester",
     "tests.support.cli",
     "tests.support.emulator",
+    "tests.support.manifests",
     "tests.support.ssh",
 ]
