@@ -16,3 +16,5 @@ class Artifact(Struct, frozen=True):
     files: dict[str, Path] = {}  # the rest of a release by its path there, as `lib/libx.so.1`
     kernels: str = ""  # a digest of the kernel and tune values that are built in
     rebuilt: bool = False
+    symbols: Path | None = None  # the executable with debug information; libraries' are in lib/
+    libraries: tuple[Path, ...] = ()  # libNAME.a, libNAME.so and NAME.h, for an application

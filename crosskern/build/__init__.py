@@ -1,0 +1,1 @@
+"""From sources to audited binaries for a board."""

@@ -1,0 +1,2 @@
+def check(result):
+    assert "after: {4, 6}" in result.stdout, result.stdout
