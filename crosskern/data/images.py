@@ -109,7 +109,8 @@ def _read(path: Path, channels: int) -> Array:
 
 def _strips(path: Path) -> Iterator[tuple[int, int, Array]]:
     """(first row, height of the whole, [rows, width, channels]), to convert with little memory."""
-    with _decoding(), Image.open(path) as image:
+    # Given a name, Pillow maps an uncompressed TIFF, and then gets a turned one wrong.
+    with path.open("rb") as file, _decoding(), Image.open(file) as image:
         low_bytes = _low_bytes(path, image)
         most = _netpbm_maximum(image)
         image.load()

@@ -139,7 +139,11 @@ class _Layout:
         if following and following[0][0] == "0" and row == ["", *map(str, range(len(row) - 1))]:
             return start + 1
         # A first row with a slip in it is an error, not a title.
-        while start and width(rows[start - 1]) == width(row) and is_data(rows[start - 1]):
+        while start and is_data(above := rows[start - 1]):
+            if width(above) != width(row) and not (
+                width(above) > 1 and _NUMBER.fullmatch(above[0])
+            ):
+                break
             start -= 1
         return start
 
@@ -200,11 +204,11 @@ class _Layout:
         if not _NUMBER.fullmatch(cell):
             raise BadInput(
                 f"{cell[:40]!r} in column {column} is not a number",
-                "below its headings the table holds plain numbers only",
+                "write a plain number or nan there, or remove the row or column",
             )
         if ("." if self.decimal_comma else ",") in cell or cell.count(",") + cell.count(".") > 1:
             raise BadInput(
-                f"{cell[:40]!r} in column {column} has thousands separators or another decimal mark",
+                f"{cell[:40]!r} in column {column} has thousands marks, or another decimal mark",
                 "save the table with decimal points and no thousands separators",
             )
         text = cell.replace(",", ".").replace("\u2212", "-")
