@@ -1,7 +1,7 @@
 """Look for faults in a program with no board: in its source, its manifest and under checkers."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
@@ -16,22 +16,30 @@ from crosskern.data.jobs import jobs_from_files
 from crosskern.errors import BadInput, BuildFailed, CrosskernError
 from crosskern.findings import Finding
 from crosskern.pipeline.target import Target
-from crosskern.pipeline.validating import is_written_once, kernels_for
+from crosskern.pipeline.validating import Judge, is_written_once, kernels_for
 from crosskern.program.agreement import signature_findings
 from crosskern.program.custom import CustomProgram
 from crosskern.program.element import INT
 from crosskern.program.expression import names
+from crosskern.program.job import Job
 from crosskern.program.kinds import KernelProgram
 from crosskern.program.limits import check_limits
 from crosskern.progress import working
 from crosskern.project import Program
 from crosskern.validate import executables, oclgrind, sanitizer
-from crosskern.validate.examination import Examination, Examiner, Trial, over_limit, trial
+from crosskern.validate.examination import (
+    HANG_SECONDS,
+    Check,
+    Examination,
+    Examiner,
+    Trial,
+    over_limit,
+    trial,
+)
 from crosskern.validate.reference import Reference
 from crosskern.validate.source_rules import source_findings
 
 FRAMES_FROM_FILES = 3
-_LANGUAGES = {"2.1": "2.0", "2.2": "2.0"}  # these versions of OpenCL left its C as it was
 _NO_OCLGRIND = Examination(oclgrind.NAME, reason="it is not installed", fix=oclgrind.INSTALL)
 
 
@@ -73,16 +81,14 @@ def check(
     findings += _over_limits(target, program, apis, tune, trials)
     blocked = any(finding.severity == "error" for finding in findings)
     findings += source_findings(list(files))
-    judge = (lambda: reference.checker().check) if reference.can_judge else None
+
+    def judge(frames: Sequence[Job]) -> Check:
+        return Judge(target, program, frames, tune, reference, timeout or HANG_SECONDS).check
 
     def examiner(api: Api, cpu_steps: bool = False) -> Examiner:
         kernels = kernels_for(target, program, api, tune)
-        options = kernels.options
-        if api == "opencl" and not any(option.startswith("-cl-std") for option in options):
-            version = target.board.opencl.version if target.board.opencl else "1.2"
-            options += (f"-cl-std=CL{_LANGUAGES.get(version, version)}",)
-        kernels = replace(kernels, options=options, cpu_steps=cpu_steps, under_checker=True)
-        return Examiner(kernels, trials, timeout, judge)
+        kernels = replace(kernels, cpu_steps=cpu_steps, under_checker=True)
+        return Examiner(kernels, trials, timeout, judge if reference.can_judge else None)
 
     obstacle = "the errors above come first" if blocked else "" if trials else "every case is large"
     examinations = []

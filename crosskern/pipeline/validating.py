@@ -154,6 +154,7 @@ def kernels_for(
 ) -> Kernels:
     """The text and options that the board's compiler gets."""
     from crosskern.build.kernel_source import kernel_source
+    from crosskern.build.render import language_option
     from crosskern.validate.launcher import Kernels
 
     manifest, board = program.manifest, target.board
@@ -163,8 +164,11 @@ def kernels_for(
         from crosskern.build.cuda_source import cuda_source
 
         cuda = cuda_source(program, source, values)
-        return Kernels(manifest, api, cuda.text, values, cuda.options, board=board.name)
+        options = ("-std=c++17", "-default-device", "-lineinfo", *cuda.options)
+        return Kernels(manifest, api, cuda.text, values, options, board=board.name)
     options = manifest.options["opencl"]
+    if not any("-cl-std=" in option for option in options):
+        options = (language_option(board) if board.opencl else "-cl-std=CL1.2", *options)
     words = set(re.findall(r"\w+", " ".join((source.text, *options))))
     options += tuple(f"-D{name}={value}" for name, value in values.items() if name in words)
     any_device = bool(board.opencl and board.opencl.device == "any")

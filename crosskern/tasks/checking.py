@@ -71,7 +71,7 @@ def _story(examination: "Examination") -> str:
         return f"not run: {examination.reason}" + (examination.fix and f" ({examination.fix})")
     if status == "failed":
         return "did not finish" if examination.error else "found faults"
-    story = f"no faults in {examination.cases} case{'s' * (examination.cases != 1)}"
+    story = f"no errors in {examination.cases} case{'s' * (examination.cases != 1)}"
     if left_out:
         more = f" and {len(left_out) - MOST_NAMED} more" * (len(left_out) > MOST_NAMED)
         story += f"; left out as too large: {', '.join(left_out[:MOST_NAMED])}{more}"

@@ -60,6 +60,18 @@ def over_limit(error: CrosskernError) -> Finding:
     return Finding("over-limit", "error", error.message, evidence, error.hint)
 
 
+def _wrong_result(case: str, verdict: Verdict) -> Finding:
+    """An error only if a real device is wrong too: a simulator's arithmetic is its own."""
+    summary = f"the result of {case} is wrong: {verdict.summary}"
+    lines = [line.strip() for each in verdict.mismatches for line in str(each).splitlines()[1:]]
+    if verdict.opinion and verdict.opinion.agrees_with in ("board", "neither"):
+        return Finding(
+            "wrong-result", "error", summary, (*lines, f"{verdict.opinion.by} is wrong too")
+        )
+    fix = "only the checker's run shows it; `invoke test` tells whether the board agrees"
+    return Finding("wrong-result", "warning", summary, tuple(lines), fix)
+
+
 class Examiner:
     """`judge` makes a fresh judge of one case's frames. `timeout` replaces the default times."""
 
@@ -68,16 +80,17 @@ class Examiner:
         kernels: Kernels,
         trials: Sequence[Trial],
         timeout: float | None,
-        judge: Callable[[], Check] | None,
+        judge: Callable[[Sequence[Job]], Check] | None,
     ) -> None:
         self.kernels, self.timeout, self.judge = kernels, timeout, judge
         self.trials = sorted(trials, key=lambda each: each.values)
+        self.root = kernels.manifest.path.parents[2]
         self.case = ""
         self.done = 0
         self.wrong: list[Finding] = []
 
     def with_oclgrind(self, tool: str, limits: OpenCl | Cuda) -> Examination:
-        digest = Digest(oclgrind.NAME)
+        digest = Digest(oclgrind.NAME, self.root)
         unsupported: list[str] = []
         with tempfile.NamedTemporaryFile("r", errors="replace") as log:
             worker = Worker(self.kernels, oclgrind.command(tool, limits, Path(log.name)))
@@ -94,7 +107,7 @@ class Examiner:
         return self._conclude(oclgrind.NAME, digest, error, "".join(unsupported[:1]))
 
     def with_sanitizer(self, executable: str, tool: str) -> Examination:
-        digest = Digest(sanitizer.NAME)
+        digest = Digest(sanitizer.NAME, self.root)
         with tempfile.TemporaryDirectory() as folder:
             log = Path(folder, "log")
             with closing(Worker(self.kernels, sanitizer.command(executable, tool, log))) as worker:
@@ -138,15 +151,12 @@ class Examiner:
 
     def _try(self, worker: Worker, each: Trial, end: float, seconds: float) -> None:
         self.case = each.name
-        check = self.judge() if self.judge and not self.wrong else None
+        check = self.judge(each.frames) if self.judge and not self.wrong else None
         for index, job in enumerate(each.frames):
             left = max(end - time.monotonic(), 0.1) if index else max(seconds, 0.1)
             outputs = worker.run(job, reset=not index, timeout=round(left, 1))
             if check and not (verdict := check(job, outputs)).ok:
-                lines = (f"in {each.name}", *map(str.strip, str(verdict).splitlines()))
-                summary = f"the result differs from the reference: {verdict.summary}"
-                fix = "`invoke test` shows whether a real device agrees"
-                self.wrong, check = [Finding("wrong-result", "warning", summary, lines, fix)], None
+                self.wrong, check = [_wrong_result(each.name, verdict)], None
 
     def _conclude(
         self, checker: str, digest: Digest, error: CrosskernError | None, unsupported: str

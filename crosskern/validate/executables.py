@@ -48,7 +48,7 @@ def under_sanitizer(
 def _conclude(
     checker: str, faults: Iterator[Fault], error: CrosskernError | None, gave_up: str
 ) -> Examination:
-    digest = Digest(checker)
+    digest = Digest(checker, Path.cwd())
     for fault in faults:
         digest.add(fault)
     if digest.findings:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from crosskern.findings import Finding
 from crosskern.places import shown
@@ -47,8 +48,9 @@ class Fault(Struct, frozen=True):
 class Digest:
     """Faults of one mistake on one line become one finding."""
 
-    def __init__(self, checker: str) -> None:
-        self._checker = checker
+    def __init__(self, checker: str, root: Path) -> None:
+        """The log's file names start from `root`."""
+        self._checker, self._root = checker, root
         self._found: dict[tuple[str, object], tuple[Finding, str]] = {}
 
     def add(
@@ -58,6 +60,8 @@ class Digest:
         launch: Launch | None = None,
         buffers: Collection[Placed] = (),
     ) -> None:
+        places = tuple(Place(str(self._root / place.file), place.line) for place in fault.places)
+        fault = replace(fault, places=places)
         buffer = _nearest(fault, buffers)
         code, problem, fix = _name(fault, launch, buffer)
         key = (code, frozenset(fault.places) or fault.kernel)
@@ -136,7 +140,9 @@ def _name(fault: Fault, launch: Launch | None, buffer: Placed | None) -> tuple[s
         return "out-of-bounds", f"{verb} out of bounds of an array in {memory}", _TOO_SMALL
     offset = fault.address - buffer.address
     where = "before the start" if offset < 0 else "past the end"
-    summary = f"{verb} out of bounds, {where} of {memory} (at byte {offset:,} of {buffer.size:,})"
+    summary = (
+        f"{verb} out of bounds, {where} of {memory} ({buffer.size:,} bytes), at byte {offset:,}"
+    )
     if offset < 0:
         return "out-of-bounds", summary, "clamp or skip indices below 0"
     return "out-of-bounds", f"{summary}: the buffer is too small for the grid or index", _TOO_SMALL
