@@ -1,7 +1,6 @@
 #include "frame.h"
 
 #include <errno.h>
-#include <string.h>
 #include <unistd.h>
 
 bool ck_read_all(int fd, void *data, size_t size)
@@ -21,18 +20,27 @@ bool ck_read_all(int fd, void *data, size_t size)
     return true;
 }
 
-bool ck_write_all(int fd, const void *data, size_t size)
+/* One write makes one SSH packet. A second small one would wait for the first's ACK. */
+bool ck_write_pieces(int fd, struct iovec *pieces, int count)
 {
-    for (const char *next = data; size > 0;) {
-        ssize_t count = write(fd, next, size);
-        if (count >= 0) {
-            next += count;
-            size -= (size_t)count;
-        } else if (errno != EINTR) {
+    while (count > 0) {
+        ssize_t written = writev(fd, pieces, count);
+        if (written < 0 && errno != EINTR)
             return false;
+        size_t done = written < 0 ? 0 : (size_t)written;
+        for (; count > 0 && done >= pieces->iov_len; pieces++, count--)
+            done -= pieces->iov_len;
+        if (count > 0) {
+            pieces->iov_base = (char *)pieces->iov_base + done;
+            pieces->iov_len -= done;
         }
     }
     return true;
+}
+
+bool ck_write_all(int fd, const void *data, size_t size)
+{
+    return ck_write_pieces(fd, &(struct iovec){(void *)data, size}, 1);
 }
 
 bool ck_skip(int fd, uint64_t size)
@@ -49,15 +57,7 @@ bool ck_skip(int fd, uint64_t size)
 
 bool ck_write_frame(int fd, uint32_t kind, const void *data, size_t size)
 {
-    /* A small frame goes in one write, so that the SSH server sends it as one packet. */
-    struct {
-        ck_frame header;
-        char start[4088];
-    } first;
-    size_t head = size < sizeof first.start ? size : sizeof first.start;
-    first.header = (ck_frame){kind, (uint32_t)size};
-    if (head > 0)
-        memcpy(first.start, data, head);
-    return ck_write_all(fd, &first, sizeof first.header + head) &&
-           (head == size || ck_write_all(fd, (const char *)data + head, size - head));
+    ck_frame header = {kind, (uint32_t)size};
+    struct iovec pieces[] = {{&header, sizeof header}, {(void *)data, size}};
+    return ck_write_pieces(fd, pieces, 2);
 }
