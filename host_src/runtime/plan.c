@@ -108,7 +108,7 @@ static bool plan_arguments(ck_runtime *rt, const ck_step *step, const ck_kernel 
             continue;
         if (!evaluate_int(rt, launch, argument->text, is_local ? 0 : INT32_MIN, &value))
             return false;
-        launch->args[i].bits = (uint32_t)value;
+        launch->args[i].bits = (ck_bits)value;
         asked += is_local ? (uint64_t)value : 0;
     }
     size_t profile_limit = rt->program->board.local_memory;

@@ -106,7 +106,7 @@ struct ck_backend {
     bool (*fill)(ck_runtime *, ck_slot *, ck_bits pattern);
     bool (*map)(ck_runtime *, ck_slot *, bool reads, bool writes, size_t size);
     bool (*unmap)(ck_runtime *, ck_slot *);
-    bool (*flush)(ck_runtime *);
+    bool (*flush)(ck_runtime *); /* NULL where commands start by themselves */
     bool (*finish)(ck_runtime *);
 
     /* Called before and after the command that `mark` stands for; either may be NULL. */

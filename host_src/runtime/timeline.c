@@ -24,7 +24,7 @@ static uint64_t not_before(uint64_t time, uint64_t earlier)
 static bool await_marks(ck_runtime *rt)
 {
     int step = rt->step;
-    bool fine = !rt->mark_count || rt->backend->flush(rt);
+    bool fine = !rt->mark_count || !rt->backend->flush || rt->backend->flush(rt);
     for (int i = 0; i < rt->mark_count; i++) {
         crosskern_event *event = &rt->marks[i].event;
         ck_set_step(rt, rt->marks[i].step);
