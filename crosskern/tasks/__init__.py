@@ -13,6 +13,8 @@ _MODULES = (
     "deploying",
     "executing",
     "checking",
+    "running",
+    "testing",
     "shell",
     "sysroot",
     "emulator",

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 Body = Callable[..., Outcome | Iterable[Outcome]]
 Before = Callable[["Target", "list[Program]", dict[str, Any]], None]
 After = Callable[[list[Record], dict[str, Any]], None]
+Abandoned = Callable[["Target", "list[Program]"], None]
+Chooser = Callable[["Target"], "list[Program]"]
 Scope = Literal["project", "board", "program"]
 # "optional" uses a chosen or remembered profile if there is one; "new" only one given by --board.
 Profile = Literal["required", "optional", "new"]
@@ -36,6 +38,8 @@ class Command(Task[Any]):
         single: bool = False,
         before: Before | None = None,
         after: After | None = None,
+        abandoned: Abandoned | None = None,
+        programs: Chooser | None = None,
     ) -> None:
         name = name or body.__name__.rstrip("_")
         super().__init__(body, name=name, positional=[], auto_shortflags=False)
@@ -45,6 +49,8 @@ class Command(Task[Any]):
         self.single = single
         self.before = before
         self.after = after
+        self.abandoned = abandoned
+        self.programs = programs
         self.flags = declared_flags(body)
 
     def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
@@ -88,9 +94,14 @@ def program_task(
     single: bool = False,
     before: Before | None = None,
     after: After | None = None,
+    abandoned: Abandoned | None = None,
+    programs: Chooser | None = None,
 ) -> Callable[[Body], Command]:
     """Runs for each board and program, as `body(target, program, **flags)`.
 
     `before` runs once for each board, and `after` once with the records of all boards.
+    `abandoned` runs when a task before this one fails. `programs` replaces the usual choice.
     """
-    return lambda body: Command(body, "program", example, name, "required", single, before, after)
+    return lambda body: Command(
+        body, "program", example, name, "required", single, before, after, abandoned, programs
+    )

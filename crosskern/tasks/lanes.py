@@ -4,6 +4,7 @@ import contextvars
 import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -38,8 +39,11 @@ def run_steps(workspace: Workspace, steps: list[Step]) -> list[Record]:
     if failure := report(lambda: boards.extend(_boards(workspace, steps))):
         return failure
     if is_pattern(first.shared["board"]):
+        from crosskern.pipeline.building import FLEET
         from crosskern.tasks.fleet import summary
 
+        workspace.drop(FLEET)
+        workspace.keep(FLEET, lambda: boards)
         records = _side_by_side(boards, partial(_lane, workspace, steps))
         terminal.summary(summary(records))
     else:
@@ -68,15 +72,23 @@ def _lane(workspace: Workspace, steps: list[Step], board: str) -> list[Record]:
     """One board's tasks, up to the first that fails."""
     records: list[Record] = []
     for step in steps:
-        records += _report(step.command, board or None, partial(_on_board, workspace, step, board))
-        if any(record.outcome.exit_code for record in records):
-            break
+        if not any(record.outcome.exit_code for record in records):
+            work = partial(_on_board, workspace, step, board)
+            records += _report(step.command, board or None, work)
+        elif abandoned := step.command.abandoned:
+            with suppress(CrosskernError, OSError):
+                target = _target(workspace, step, board)
+                abandoned(target, target.programs())
     return records
 
 
-def _on_board(workspace: Workspace, step: Step, board: str) -> Iterator[Outcome]:
+def _target(workspace: Workspace, step: Step, board: str) -> Target:
     chosen = {name: step.shared[name] for name in ("at", "api", "device", "program")}
-    target = workspace.target(board, **chosen)
+    return workspace.target(board, **chosen)
+
+
+def _on_board(workspace: Workspace, step: Step, board: str) -> Iterator[Outcome]:
+    target = _target(workspace, step, board)
     remember = partial(workspace.remember, step.shared["board"], target)
     remember(address=False)
     if step.command.scope == "board":
@@ -90,7 +102,8 @@ def _on_board(workspace: Workspace, step: Step, board: str) -> Iterator[Outcome]
 
 
 def _for_programs(step: Step, target: Target) -> Iterator[Outcome]:
-    command, flags, programs = step.command, step.flags(), target.programs()
+    command, flags = step.command, step.flags()
+    programs = (command.programs or Target.programs)(target)
     if command.single and len(programs) > 1:
         names = ", ".join(program.name for program in programs)
         raise BadInput(

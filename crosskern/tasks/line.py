@@ -14,13 +14,14 @@ from invoke.executor import Executor
 from invoke.tasks import Call
 
 from crosskern.pipeline.workspace import Workspace
-from crosskern.project import Project, is_pattern
+from crosskern.project import Project
 from crosskern.tasks.command import Command
 from crosskern.tasks.flags import SHARED, is_given
 from crosskern.tasks.lanes import Step, run_steps
 from crosskern.tasks.terminal import terminal
 
 INTERRUPTED = 130
+_LANE_FLAGS = ("board", "json", "verbose")
 
 
 class Line:
@@ -43,25 +44,31 @@ class Line:
             shared[flag.name] = flag.kind(value)
         return Step(command, shared, given)
 
-    def fleet_steps(self, index: int) -> list[Step]:
-        """The tasks from `index` that one list of boards works through, each board at its pace."""
+    def following(self, index: int, first: Step) -> list[Step]:
+        """The tasks after `index` that the same boards work through, each board at its pace."""
         steps: list[Step] = []
-        for position, call in enumerate(self.calls[index:], index):
+        if first.command.scope == "project" or first.command.profile == "new":
+            return steps
+        for position, call in enumerate(self.calls[index + 1 :], index + 1):
             if not isinstance(call.task, Command) or call.task.scope == "project":
                 break
             step = self.step(position, call.task, self.given[position])
-            if steps and any(step.shared[n] != steps[0].shared[n] for n in ("board", "json")):
+            alike = all(step.shared[name] == first.shared[name] for name in _LANE_FLAGS)
+            if not alike or (
+                call.task.profile != first.command.profile and not first.shared["board"]
+            ):
+                break
+            if call.task.profile == "new":
                 break
             steps.append(step)
         return steps
 
     def perform(self, index: int, command: Command, given: dict[str, Any]) -> int:
         steps = [self.step(index, command, given)]
-        listed = self.calls[index].task is command
-        if listed and index in self.done:
-            return 0
-        if listed and command.scope != "project" and is_pattern(steps[0].shared["board"]):
-            steps = self.fleet_steps(index)
+        if self.calls[index].task is command:  # and not called from a user's own task
+            if index in self.done:
+                return 0
+            steps += self.following(index, steps[0])
             self.done.update(range(index, index + len(steps)))
         terminal.start(json=steps[0].shared["json"], verbose=steps[0].shared["verbose"])
         records = run_steps(self.workspace, steps)
