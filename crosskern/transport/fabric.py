@@ -46,7 +46,7 @@ class FabricTransport(ShellTransport):
         from crosskern.transport.console import write_all
 
         try:
-            channel = self._link.new_channel()
+            channel = self._link.open_session()
             channel.get_pty(os.environ.get("TERM", "vt100"), *os.get_terminal_size(1))
             channel.invoke_shell()
         except _LINK_ERRORS:

@@ -1,6 +1,6 @@
 """How a script reaches the board's `sh`.
 
-Every command line that a server sees is the same: `LAUNCHER`. It answers an empty line with a
+Every command line that a server sees is the same: launcher.sh. It answers an empty line with a
 greeting, and runs the next line. So no login shell has to understand our quoting, no limit on the
 length of a command applies, and the shell can be started before we know what it will run.
 """
@@ -10,22 +10,19 @@ import shlex
 from collections.abc import Sequence
 
 from crosskern.errors import BadInput
+from crosskern.transport.helpers import shell_script
 
 GREETING = b"=crosskern-ready="
+PING = b"echo\n"
 
-# Free of quotes, backslashes and "!", which csh and fish read differently. The greeting is put
-# together here so that a start-up file which echoes the command line does not greet for it.
-LAUNCHER = (
-    "read ck_l || exec sleep 1; "  # To dropbear, ending is as bad as printing: see shell.py.
-    "ck_n=${IFS#??} ck_l=ready ck_s=; { read ck_s </proc/$PPID/comm; } 2>/dev/null; "
-    'echo "=crosskern-$ck_l=$ck_s"; echo "=crosskern-$ck_l=" >&2; '
-    "ck_s=; command -v setsid >/dev/null 2>&1 && ck_s=setsid; "
-    'IFS= read -r ck_l && eval "$ck_l"'
-)
+_lines = map(str.strip, shell_script("launcher.sh").splitlines())
+LAUNCHER = " ".join(line for line in _lines if line and not line.startswith("#"))
 LOGIN_COMMAND = f"exec sh -c '{LAUNCHER}'"
 
 # Linux takes at most 128 KiB in one argument.
 LONGEST_WORD = 130_000
+# Reading this many bytes one at a time costs a board about as much as starting dd.
+_WORTH_A_PROCESS = 500
 
 
 def request(script: str, args: Sequence[str]) -> bytes:
@@ -41,9 +38,11 @@ def request(script: str, args: Sequence[str]) -> bytes:
                 "send it as a file",
             )
     quoted = shlex.join(map(os.fsdecode, words)).replace("\n", "'\"$ck_n\"'")
-    # The launcher outlives the script, and so can report a signal as 128+N, adding no words.
-    line = f"exec 9>&2 2>/dev/null; (exec $ck_s sh -c {quoted} 2>&9 9>&-); exit $?\n"
-    return os.fsencode(line)
+    line = os.fsencode(f"ck_run {quoted}")
+    # Shells disagree on the length of anything but ASCII.
+    if len(line) > _WORTH_A_PROCESS and line.isascii():
+        return b"ck_long %d\n%b" % (len(line), line)
+    return line + b"\n"
 
 
 def summary(script: str, args: Sequence[str]) -> str:

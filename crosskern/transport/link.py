@@ -176,15 +176,17 @@ class Link(paramiko.Transport):
                     _tell(self, cMSG_GLOBAL_REQUEST, "keepalive@openssh.com", True)
             self.join(0.5)
 
-    def new_channel(self) -> paramiko.Channel:
-        channel = self.open_session(timeout=60)
-        channel.in_buffer, channel.in_stderr_buffer = Inbox(), Inbox()  # type: ignore[assignment]
-        channel.transport = _Gate(self)  # type: ignore[assignment]
-        return channel
+    def _parse_channel_open_success(self, message: paramiko.Message) -> None:
+        # Here, on paramiko's thread, because the very next message may already be for the channel.
+        if channel := self._channels.get(message.get_int()):  # type: ignore[attr-defined]
+            channel.in_buffer, channel.in_stderr_buffer = Inbox(), Inbox()
+            channel.transport = _Gate(self)
+        message.rewind()
+        super()._parse_channel_open_success(message)  # type: ignore[misc]
 
     def open_shell(self, command: str) -> paramiko.Channel:
         """Like exec_command, without the round trip that waits to hear that it was accepted."""
-        channel = self.new_channel()
+        channel = self.open_session(timeout=60)
         _tell(channel.transport, cMSG_CHANNEL_REQUEST, channel.remote_chanid, "exec", True, command)
         return channel
 

@@ -22,6 +22,7 @@ class OpenSshTransport(ShellTransport):
         for hop in route[1:]:
             masters.append(Master(hop, masters[-1]))
         self._master = masters[-1]
+        self._lost = False
         seconds = failures.CONNECT_SECONDS
         if self._master.is_listening():
             if self._still_answers():
@@ -30,6 +31,7 @@ class OpenSshTransport(ShellTransport):
                 master.retire()
             seconds -= _STALE_SECONDS // 2
         self._master.open(ask, seconds)
+        self._lost, self._unfinished = False, 0
         self._prepare_spare()
 
     def _still_answers(self) -> bool:
@@ -44,12 +46,13 @@ class OpenSshTransport(ShellTransport):
     def _open_wire(self) -> Wire:
         # Past the server's limit of sessions on one connection, ssh opens another by itself.
         argv = self._master.command("-T", BatchMode="yes")
-        if not self._master.is_listening():
+        if self._lost or not self._master.is_listening():
             raise failures.lost(self.address)
         return ChildWire([*argv, LOGIN_COMMAND], judge=self._judge)
 
     def _judge(self, status: int) -> None:
-        if status == SSH_FAILED and not self._master.is_alive():
+        if status == SSH_FAILED and (self._lost or not self._master.is_alive()):
+            self._lost = True
             raise failures.lost(self.address)
 
     def _terminal(self) -> int:

@@ -1,6 +1,7 @@
 """A script on the board: buffered reads, deadlines and the end of start-up noise, on any wire."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -8,7 +9,7 @@ from functools import cache
 from crosskern.errors import CrosskernError, TimedOut, Unreachable
 from crosskern.text import printable
 from crosskern.transport.base import Process, Sink
-from crosskern.transport.launch import GREETING
+from crosskern.transport.launch import GREETING, PING
 from crosskern.transport.wire import KILLED, SSH_FAILED, Deadline, Refused, Wire
 
 KEPT_ERRORS = 1 << 16
@@ -65,6 +66,14 @@ class ShellProcess(Process):
                     raise Refused from None
             raise self._no_shell("ended before it ran sh") from None
         raise self._no_shell("printed more than 1 MiB before it ran sh")
+
+    def ping(self) -> float:
+        """The seconds that a word with the waiting launcher takes."""
+        began = time.monotonic()
+        with suppress(BrokenPipeError, EOFError):
+            self.write(PING)
+            self._next_line(1, Deadline(_LOGIN_SECONDS))
+        return time.monotonic() - began
 
     def write(self, data: bytes | memoryview) -> None:
         if view := memoryview(data):

@@ -1,6 +1,7 @@
 """All that transports share, given a way to start the launcher on the board."""
 
 import logging
+import math
 import os
 import threading
 import time
@@ -24,6 +25,8 @@ from crosskern.transport.wire import Deadline, Refused, Wire
 _SMALL_INPUT = 8192
 _REFUSAL_SECONDS = 20
 _LONGEST_SILENCE = 1.0
+_DROPBEAR_WINDOW = 24 << 10
+_MOST_STRIPES = 16
 
 
 class ShellTransport(Transport):
@@ -38,6 +41,7 @@ class ShellTransport(Transport):
         self._spare: Future[ShellProcess] | None = None
         self._started = self._unfinished = 0
         self._opening_seconds = 0.0
+        self._round_trip: float | None = None
         self._server: str | None = None
         self._closed = False
 
@@ -120,7 +124,6 @@ class ShellTransport(Transport):
     def _take_process(self) -> ShellProcess:
         with self._lock:
             spare, self._spare = self._spare, None
-            self._started += 1
         if not spare or self._closed or (spare.done() and spare.exception()):
             return self._new_process()
         process = spare.result()
@@ -135,6 +138,7 @@ class ShellTransport(Transport):
             log.debug("%s$ %s", self.address, printable(launch.summary(script, args)))
         process = self._take_process()
         process.launch(request, on_stderr)
+        self._started += 1
         if not self._on_dropbear:  # There it waits until no command can end meanwhile.
             self._renew_spare()
         return process
@@ -160,9 +164,31 @@ class ShellTransport(Transport):
             stopper.wait(10)
 
     def upload(self, data: bytes | memoryview | Path, path: str) -> None:
-        if self._server is None:
-            self._prepare_spare().result()
-        upload(self, data, path, small_window=self._on_dropbear)
+        upload(self, data, path, self._stripes)
+
+    def _stripes(self, size: int) -> int:
+        """dropbear lets only 24 KB travel on a channel at a time, so there several share a file."""
+        if size < 4 * _DROPBEAR_WINDOW or (self._server and not self._on_dropbear):
+            return 1
+        if self._round_trip is None:
+            self._measure_round_trip()
+        if not self._on_dropbear or not self._round_trip:
+            return 1
+        waiting = size / _DROPBEAR_WINDOW * self._round_trip
+        # Launching a script costs the board about as much again as starting the launcher did.
+        each = 2 * max(self._opening_seconds - 2 * self._round_trip, 0.002)
+        # n stripes take waiting / n + each * n, which is least at this n.
+        return min(round(math.sqrt(waiting / each)), _MOST_STRIPES)
+
+    def _measure_round_trip(self) -> None:
+        process = self._take_process()
+        self._round_trip = process.ping() if self._on_dropbear else 0
+        with self._lock:
+            if self._spare is None:
+                self._spare = Future()
+                self._spare.set_result(process)
+                return
+        process.close()
 
     def interact(self, command: str | None = None) -> int:
         from crosskern.transport.console import relay

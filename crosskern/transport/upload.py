@@ -7,7 +7,6 @@ from collections.abc import Callable
 from concurrent.futures import Future, as_completed
 from contextlib import ExitStack, suppress
 from functools import partial
-from math import isqrt
 from pathlib import Path
 
 from crosskern.errors import BadInput, ProgramFailed
@@ -19,16 +18,14 @@ from crosskern.transport.helpers import in_background, shell_script
 
 _BLOCK = 1 << 16  # As in upload.sh.
 _PIECE = 1 << 18
-_MOST_STRIPES = 16
 _WORTH_SHOWING = 1 << 20
 
 _Reader = Callable[[int, int], bytes | memoryview]
 
 
 def upload(
-    board: Transport, data: bytes | memoryview | Path, path: str, *, small_window: bool
+    board: Transport, data: bytes | memoryview | Path, path: str, stripes_for: Callable[[int], int]
 ) -> None:
-    """dropbear lets only 24 KB travel on a channel at a time, so there several share the work."""
     with ExitStack() as stack:
         read, size = _open(data, stack)
         advance = None
@@ -36,9 +33,7 @@ def upload(
             what = f"sending {printable(posixpath.basename(path))}"
             advance = stack.enter_context(working(what, size, "bytes"))
         sending = _Upload(board, read, size, path, advance or (lambda amount: None))
-        # A stripe costs a shell and divides the waiting, so the best number is a square root.
-        stripes = min(isqrt(size // 32768), _MOST_STRIPES) if small_window else 1
-        if stripes > 1:
+        if (stripes := stripes_for(size)) > 1:
             sending.in_stripes(stripes)
         else:
             sending.whole()

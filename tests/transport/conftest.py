@@ -31,6 +31,7 @@ def board(request, sshd, dropbear):
         transport = connect(server.at, kind=kind, ssh_config=server.ssh_config)
         home = server.home
     transport.home = home
+    transport._round_trip = 0.05  # So that uploads to dropbear are striped, as on a real network.
     with transport:
         yield transport
 

@@ -59,9 +59,10 @@ def test_arguments_arrive_as_they_are(board):
     assert out.decode(errors="surrogateescape").split("\0")[:-1] == args
 
 
-def test_a_script_longer_than_dropbear_allows_still_has_its_input(board):
-    script = "n=0\n" + "n=$((n + 1)) # é\n" * 2000 + "echo $n; cat\n\n"
-    assert board.run(script, stdin=b"rest").stdout == b"2000\nrest"
+@pytest.mark.parametrize("comment", ["'plain' ", "é"])
+def test_a_script_longer_than_dropbear_allows_still_has_its_input(board, comment):
+    script = "n=0\n" + f"n=$((n + 1)) # {comment}\n" * 3000 + "echo $n; cat\n\n"
+    assert board.run(script, stdin=b"rest").stdout == b"3000\nrest"
 
 
 def test_what_no_board_could_run_is_refused(board):

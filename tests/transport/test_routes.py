@@ -103,9 +103,11 @@ def test_two_jump_hosts(kind, sshd, dropbear, configure, tmp_path):
             assert board.run("pwd").stdout.decode().strip() == str(dropbear.home)
             board.upload(bytes(300_000), str(tmp_path / "file"))
             assert first.sent > 300_000
+            process = board.start("echo; cat")
+            process.read_line()
             first.cut()
             with pytest.raises(Unreachable, match="board was lost"):
-                board.run("sleep 30")
+                process.wait(60)
 
 
 def test_the_hop_that_failed_is_named(reach, sshd, configure):

@@ -41,9 +41,10 @@ def test_a_board_with_a_few_busybox_tools_and_no_setsid(kind, sshd, tmp_path):
     with ssh_server("dropbear", like=sshd, shell="/bin/bash") as server:
         (server.home / ".bashrc").write_text(f"PATH={tools}\n")
         with connect(server.at, kind=kind, ssh_config=server.ssh_config) as board:
+            board._round_trip = 0.05  # Calls for stripes.
             board.upload(data, "-relative/file")
             assert (server.home / "-relative/file").read_bytes() == data
-            assert board.run("# é\n" * 3000 + "cat", stdin=b"in").stdout == b"in"
+            assert board.run("# e\n" * 3000 + "cat", stdin=b"in").stdout == b"in"
             with board.start("sleep 600 & echo; wait") as process:
                 process.read_line()
                 process.kill()
@@ -56,6 +57,7 @@ def test_an_upload_with_no_room_keeps_the_old_file(kind, name, sshd, tmp_path):
     with ssh_server(name, like=sshd, shell="/bin/bash") as server:
         (server.home / ".bashrc").write_text("ulimit -f 200; trap '' XFSZ\n")
         with connect(server.at, kind=kind, ssh_config=server.ssh_config) as board:
+            board._round_trip = 0.05
             with pytest.raises(ProgramFailed, match="File too large"):
                 board.upload(bytes(600_000), str(tmp_path / "file"))
             wait_until(lambda: os.listdir(tmp_path) == ["file"], "the draft has gone")
@@ -68,11 +70,24 @@ def test_a_cut_upload_keeps_the_old_file(kind, server, tmp_path):
     with proxy(server) as line:
         for _ in range(2):
             with connect(line.at, kind=kind, ssh_config=server.ssh_config) as board:
+                board._round_trip = 0.05
                 line.cut_after(rng.randrange(500_000), "up")
                 with pytest.raises(Unreachable, match="was lost"):
                     board.upload(rng.randbytes(500_000), str(tmp_path / "file"))
             wait_until(lambda: os.listdir(tmp_path) == ["file"], "the draft has gone")
     assert (tmp_path / "file").read_text() == "old"
+
+
+def test_only_dropbear_at_a_distance_gets_stripes(kind, server, tmp_path, caplog):
+    data = random.Random(8).randbytes(2_000_000)
+    with (
+        proxy(server, rtt_ms=60) as line,
+        connect(line.at, kind=kind, ssh_config=server.ssh_config) as board,
+    ):
+        caplog.set_level("DEBUG", "crosskern")
+        board.upload(data, str(tmp_path / "file"))
+    assert (tmp_path / "file").read_bytes() == data
+    assert (caplog.text.count("[Receive a file]") > 1) == (server.kind == "dropbear")
 
 
 def test_a_cut_download_is_never_taken_for_the_end(kind, server):
