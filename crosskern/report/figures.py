@@ -73,11 +73,10 @@ def difference_map(actual: Array, expected: Array, tolerance: Tolerance, step: i
 
     worst = _worst(actual, expected, tolerance, cell, height * width).reshape(height, width)
     wrong = worst >= 0
-    if np.count_nonzero(wrong) * 500 < wrong.size:  # lone dots would vanish when it is scaled
-        for axis in (0, 1) * (max(height, width) // 200):
-            view = np.moveaxis(worst, axis, 0)
-            view[1:] = np.maximum(view[1:], view[:-1])
-            view[:-1] = np.maximum(view[:-1], view[1:])
+    for axis in (0, 1) * (max(height, width) // 200):  # or lone dots vanish when it is scaled
+        view = np.moveaxis(worst, axis, 0)
+        view[1:] = np.maximum(view[1:], view[:-1])
+        view[:-1] = np.maximum(view[:-1], view[1:])
     largest = max(finite_range(worst)[1], 0)
     share = np.clip(worst, 0, largest)[..., None] / (largest or 1)
     colours = (np.array(SLIGHT) + share * np.subtract(WORST, SLIGHT)).astype("u1")

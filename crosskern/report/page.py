@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from crosskern.data.arrays import Array
 from crosskern.errors import BadInput
@@ -111,16 +112,21 @@ def _sections(
         map(figures.is_flat_image, (*inputs.values(), *outputs.values(), *expected.values()))
     )
     budget = PICTURE_BYTES // max(1, drawn + 3 * sum(map(figures.is_flat_image, expected.values())))
+    given = [
+        _section("Input", manifest.buffers[n], {"input": a}, budget) for n, a in inputs.items()
+    ]
     sections = []
     for name in sorted(outputs, key=lambda name: name not in mismatches):
         arrays = {"expected": expected[name]} if name in expected else {}
         arrays["actual"] = outputs[name]
-        buffer = manifest.buffers[name]
-        sections.append(_section("Output", buffer, arrays, budget, mismatches.get(name)))
-    first = [
-        _section("Input", manifest.buffers[n], {"input": a}, budget) for n, a in inputs.items()
-    ]
-    return sections + first
+        sections.append(
+            _section("Output", manifest.buffers[name], arrays, budget, mismatches.get(name))
+        )
+    if given and sections and given[0].pictures and sections[0].pictures:  # read best side by side
+        (source,) = given.pop(0).pictures
+        source = replace(source, note=f"{next(iter(inputs))}, {source.note}")
+        sections[0] = replace(sections[0], pictures=[source, *sections[0].pictures])
+    return sections + given
 
 
 def _section(

@@ -1,4 +1,4 @@
-__kernel void reverse(__global const int *src, __global int *dst, int n) // the mistake
+__kernel void reverse(__global const int *src, __global int *dst, int n)
 {
     __local int tile[64 * 160];
     int i = get_global_id(0), lane = get_local_id(0);
