@@ -176,7 +176,7 @@ def _attach(
         # Ctrl-C is gdb's, to interrupt the program with.
         before = signal.signal(signal.SIGINT, lambda number, frame: None)
         try:
-            binary = str(plan.artifact.executable.absolute())
+            binary = str((plan.artifact.symbols or plan.artifact.executable).absolute())
             with subprocess.Popen([*argv, binary], stdout=debugger.output) as child:
                 try:
                     _carry(child, listener, run, store, on_output)
@@ -191,8 +191,10 @@ def _attach(
 def _settings(target: Target, plan: Plan, sources: Sequence[Path], scratch: Path) -> list[str]:
     """Without a sysroot gdb reads the board's own libraries, through the same channel."""
     for name, path in plan.artifact.files.items():
+        twin = plan.artifact.symbols and plan.artifact.symbols.parent / name
         if name.startswith("lib/"):
-            (scratch / Path(name).name).symlink_to(path.absolute())
+            best = twin if twin and twin.is_file() else path
+            (scratch / Path(name).name).symlink_to(best.absolute())
     root = "/" if target.at == "local" else sysroot(target) or "target:"
     return [
         f"set sysroot {root}",

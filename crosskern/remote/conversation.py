@@ -9,46 +9,70 @@ from crosskern.errors import ProgramFailed
 from crosskern.progress import log
 from crosskern.remote.layout import FORMAT, refusal, script
 from crosskern.text import printable
-from crosskern.transport import Transport, launch
+from crosskern.transport import Process, Transport, launch
 
 Call = Sequence[str]
 """A function of our shell scripts, and its arguments."""
 
 _PATIENCE = 900  # Seconds. Hashing and syncing are slow on flash; a lost board is noticed sooner.
 _LONGEST_ANSWER = 32 << 20
+# A shell reads a line one byte at a time, so the long opening goes by way of `head`.
+_BOOT = '# Answer requests about releases\neval "$(head -c "$5" || echo "echo @refused tool head")"'
 
 
 class Conversation:
+    """The remote command starts with the first request."""
+
     def __init__(self, transport: Transport, folder: str, project: str) -> None:
+        self._transport = transport
         self._address = transport.address
         self._token = os.urandom(4).hex()
-        self._loaded: set[str] = set()
-        text = script("converse.sh").replace("\n", "\n" + script("layout.sh"), 1)
-        self._opening = (text, (folder, str(FORMAT), project, self._token))
+        self._arguments = (folder, str(FORMAT), project, self._token)
         self._end = f"@ok {self._token}".encode()
-        self.process = transport.start(text, *self._opening[1])
+        self._loaded: set[str] = set()
+        self._process: Process | None = None
 
-    def _request(self, calls: Iterable[Call]) -> bytes:
-        line = " && ".join(map(shlex.join, calls)).replace("\n", "'\"$newline\"'")
-        return os.fsencode(f"{self._token} {line}")
+    @property
+    def process(self) -> Process:
+        assert self._process
+        return self._process
+
+    def steps(self, calls: Sequence[Call], using: Sequence[str]) -> str:
+        """Shell text for these calls, after those of the scripts in `using` that are new to it."""
+        log.debug("%s: %s", self._address, printable("; ".join(" ".join(c) for c in calls))[:400])
+        scripts = [script(name) for name in using if name not in self._loaded]
+        self._loaded.update(using)
+        return "".join(scripts) + " && ".join(map(shlex.join, calls))
 
     def transcript(self, *calls: Call) -> tuple[bytes, bytes]:
-        """All that a launcher must be sent to make these calls, and the line that ends an answer."""
-        return launch.request(*self._opening) + self._request(calls), self._end
+        """What a launcher must be sent to make these calls, and the line that ends the answer."""
+        opening = launch.request(f"{_opening()}serve", self._arguments)
+        return opening + self._line(self.steps(calls, ())), self._end
+
+    def _line(self, steps: str) -> bytes:
+        """`steps` holds line breaks only inside single quotes."""
+        return os.fsencode(f"{self._token} {steps}".replace("\n", "'\"$newline\"'"))
+
+    def _send(self, steps: str) -> None:
+        if self._process:
+            quoted = shlex.join(("eval", steps)) if "\n" in steps else steps
+            self._process.write(self._line(quoted) + b"\n")
+        else:
+            # In braces, so that no part of it runs unless all of it has come.
+            text = os.fsencode(f"{{ {_opening()}answer {shlex.quote(steps)}; serve; }}")
+            self._process = self._transport.start(_BOOT, *self._arguments, str(len(text)))
+            self._process.write(text)
 
     def ask(
         self, *calls: Call, using: Sequence[str] = (), payload: Iterable[bytes] = ()
     ) -> list[str]:
         """Make the calls in turn and return the lines they print. A failure ends the command.
 
-        `using` names the script files that define them, which are sent when first needed.
+        The first request takes no `payload`.
         """
-        log.debug("%s: %s", self._address, printable("; ".join(" ".join(c) for c in calls))[:400])
-        loading = [("eval", script(name)) for name in using if name not in self._loaded]
-        self._loaded.update(using)
         try:
             with suppress(BrokenPipeError):  # The answer says why.
-                self.process.write(self._request((*loading, *calls)) + b"\n")
+                self._send(self.steps(calls, using))
                 for piece in payload:
                     self.process.write(piece)
             return self._answer()
@@ -70,7 +94,12 @@ class Conversation:
         raise refusal(answer, self.process.stderr, self._address)
 
     def close(self) -> None:
-        self.process.close()
+        if self._process:
+            self._process.close()
+
+
+def _opening() -> str:
+    return script("layout.sh") + script("converse.sh")
 
 
 def marked(lines: Iterable[str], mark: str) -> list[str]:

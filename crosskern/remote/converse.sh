@@ -84,6 +84,7 @@ fingerprint() {
     unset IFS
     for entry in "$@" /lib* /lib/*-linux-* /usr/lib* /usr/lib/*-linux-* /usr/local/lib \
         /vendor/lib* /system/lib* /system/vendor/lib* /opt /etc/ld.so.conf.d; do
+        [ "$entry" -ef "/usr$entry" ] && continue
         # One pass over each folder finds libOpenCL, libmali, libMali and libcuda.
         set -- "$@" "$entry" "$entry"/lib[OMmc][pau][eld][nia]*
     done
@@ -109,6 +110,39 @@ locate() {
 unchanged() {
     [ -z "$(cd "$1" && verify || echo gone)" ] && expected=$2 && shift 2 &&
         [ "$(fingerprint "$@")" = "$expected" ]
+}
+
+settle() {
+    claim
+    [ -d "$space/work" ] && [ -d "$space/files" ] ||
+        { (umask 022 && mkdir -p "$space") && mkdir -p -m 700 "$space/work" "$space/files"; } ||
+        refuse unwritable "$home"
+    exec 8<"$space"
+}
+
+# receive SIZE FILTER: unpack an archive into the stage, and take the steps that came in it.
+# `head` reads past SIZE, so nothing may follow the archive until we answer.
+receive() {
+    settle
+    stage=$space/work/$$.stage
+    trap 'rm -rf "$stage"' EXIT
+    cd "$space" || refuse unwritable "$home"
+    head -c "$1" | $2 | (umask 022 && EXTRACT_UNSAFE_SYMLINKS=1 exec tar -xf - >&2) &&
+        [ -e "$stage/last" ] || refuse unpacking "$home"
+    # The archive's last member is an empty script.
+    "$stage/last" </dev/null || refuse noexec "$home"
+    . "$stage/steps"
+}
+
+answer() {
+    eval "$1" || refuse failed
+    echo "@ok $token"
+}
+
+serve() {
+    while IFS= read -r request; do
+        case $request in "$token "*) answer "${request#* }" ;; *) exit 1 ;; esac
+    done
 }
 
 # start RELEASE [NAME=VALUE...] -- COMMAND...: become the program.
@@ -141,7 +175,3 @@ fi
 trap 'exit 1' HUP PIPE TERM
 newline='
 '
-while IFS= read -r request; do
-    case $request in "$token "*) eval "${request#* }" || refuse failed ;; *) exit 1 ;; esac
-    echo "@ok $token"
-done

@@ -1,25 +1,8 @@
 # Put releases in place
 # Paths are relative to the project's folder, and the stage mirrors them.
-stage=$space/work/$$.stage
 
-settle() {
-    claim
-    [ -d "$space/work" ] && [ -d "$space/files" ] ||
-        { (umask 022 && mkdir -p "$space") && mkdir -p -m 700 "$space/work" "$space/files"; } ||
-        refuse unwritable "$home"
-    exec 8<"$space"
-}
-
-# receive SIZE FILTER RELEASE...: `head` reads past SIZE, so nothing may follow until we answer.
-receive() {
-    settle
-    trap 'rm -rf "$stage"' EXIT
-    cd "$space" || refuse unwritable "$home"
-    head -c "$1" | $2 | (umask 022 && EXTRACT_UNSAFE_SYMLINKS=1 exec tar -xf - >&2) &&
-        [ -e "$stage/last" ] || refuse unpacking "$home"
-    # The archive's last member is an empty script.
-    "$stage/last" </dev/null || refuse noexec "$home"
-    shift 2
+# accept RELEASE...: each must be whole.
+accept() {
     for release; do
         cd "$stage/$release" || refuse unpacking "$home"
         verdict=$(verify)

@@ -58,7 +58,7 @@ def workstation_user() -> str:
 
 @cache
 def script(name: str) -> str:
-    """A script of this package without comments and indents: shells read it a byte at a time."""
+    """A script of this package without comments and indents."""
     title, *lines = map(str.strip, Path(__file__).with_name(name).read_text().splitlines())
     return "\n".join([title, *(line for line in lines if line and not line.startswith("#"))]) + "\n"
 

@@ -81,7 +81,9 @@ class Shipment:
                 said = error.message.encode()
                 raise refusal(f"unpacking {folder}", said, transport.address) from None
 
-    def finish(self, compress: bool) -> Archive:
+    def finish(self, steps: bytes, compress: bool) -> Archive:
+        """`steps` is the script that puts the releases in place."""
+        self._archive.add(f"{self._stage}/steps", steps, len(steps))
         self._archive.add(f"{self._stage}/last", b"", 0, runnable=True)
         self._archive.finish(compress)
         return self._archive

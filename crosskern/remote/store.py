@@ -1,6 +1,7 @@
 """One project's releases on one board: look, install, start, go back, remove."""
 
 import hashlib
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
@@ -163,10 +164,9 @@ class Store:
         for release in releases:
             shipment.add(release, self.name_for(release), self.shelves[release.shelf])
         if shipment.uploads:
-            self.ask(("settle",), using=_WRITING)
+            self.ask(("settle",))
             shipment.upload(self.transport, f"{self.folder}/files")
-        archive = shipment.finish("@gzip" in self._hello and self.transport.address != "local")
-        calls: list[Call] = [("receive", str(archive.size), archive.filter, *shipment.releases)]
+        calls: list[Call] = [("accept", *shipment.releases)]
         if draft:
             calls.append(("draft",))
         else:
@@ -174,7 +174,10 @@ class Store:
             calls += (("prune", str(keep), release.shelf) for release in releases)
         if evicted := shipment.evicted():
             calls.append(("evict", self.pid, *evicted))
-        self.ask(*calls, *([then.call] if then else []), using=_WRITING, payload=archive)
+        steps = self.conversation.steps([*calls, then.call] if then else calls, _WRITING)
+        compress = "@gzip" in self._hello and self.transport.address != "local"
+        archive = shipment.finish(os.fsencode(steps), compress)
+        self.ask(("receive", str(archive.size), archive.filter), payload=archive)
         return shipment.sent
 
     def make_room(self) -> None:
