@@ -22,10 +22,10 @@ def ssh_options(server, port: int) -> list[str]:
 
 
 @contextmanager
-def shared_connection(server, port: int, *options: str):
+def shared_connection(server, port: int):
     """`ssh_options` with a ControlMaster that is already logged in."""
     with tempfile.TemporaryDirectory() as folder:
-        shared = [*ssh_options(server, port), f"-oControlPath={folder}/socket", *options]
+        shared = [*ssh_options(server, port), f"-oControlPath={folder}/socket"]
         subprocess.run(["ssh", *shared, "-oControlPersist=600", "-MN", "board"], check=True)
         try:
             yield shared

@@ -1,8 +1,8 @@
 """100 MB up and down, beside scp.
 
-Both sides are already logged in: scp has a ControlMaster, and the quicker of two ciphers. Every
-file is compared with its source. crosskern runs in a process of its own, whose peak memory
-includes the 100 MB that an upload is handed.
+Both sides are already logged in. scp has a ControlMaster, and both are given the cipher that is
+quickest with each server. Every copy is compared with its source. crosskern runs in a process of
+its own, whose peak memory is shown.
 """
 
 import filecmp
@@ -12,18 +12,22 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from benchmarks.network import KINDS, shared_connection
 from tests.support.ssh import proxy, ssh_server
 
 SIZE = 100_000_000
-CIPHERS = ["aes128-gcm@openssh.com", "chacha20-poly1305@openssh.com"]
+CIPHERS = {
+    "openssh": "aes128-gcm@openssh.com",
+    "dropbear": "chacha20-poly1305@openssh.com,aes128-ctr",  # paramiko has only the second.
+}
 # Server, round trip in ms, repeats. One scp upload to dropbear takes 20 s at 5 ms, so 1 ms there.
-LINKS = [("openssh", 0, 2), ("openssh", 5, 2), ("dropbear", 0, 1), ("dropbear", 1, 1)]
+LINKS = [("openssh", 0, 2), ("openssh", 5, 2), ("dropbear", 0, 2), ("dropbear", 1, 1)]
 
 
-def ours(kind: str, direction: str, at: str, config: Path, source: Path, copy: Path):
+def ours(kind: str, at: str, config: Path, direction: str, source: Path, copy: Path):
     """Seconds and peak megabytes."""
     argv = [
         sys.executable,
@@ -51,22 +55,15 @@ def compare(name: str, rtt_ms: int, repeats: int, source: Path, copy: Path) -> N
     with ExitStack() as stack:
         server = stack.enter_context(ssh_server(name))
         end = stack.enter_context(proxy(server, rtt_ms=rtt_ms)) if rtt_ms else server
-        masters = [
-            stack.enter_context(shared_connection(server, end.port, f"-oCiphers={cipher}"))
-            for cipher in CIPHERS
-        ]
+        config = server.ssh_config
+        config.write_text(f"Ciphers {CIPHERS[name]}\n{config.read_text()}")
+        shared = stack.enter_context(shared_connection(server, end.port))
+        movers = {kind: partial(ours, kind, end.at, config) for kind in KINDS}
+        movers["scp"] = partial(scp, shared)
         for direction in ("up", "down"):
-            results = {who: [] for who in ("scp", *KINDS)}
-            for who, options in [
-                *(("scp", m) for m in masters),
-                *((k, []) for k in KINDS),
-            ] * repeats:
-                if options:
-                    results[who].append(scp(options, direction, source, copy))
-                else:
-                    results[who].append(
-                        ours(who, direction, end.at, server.ssh_config, source, copy)
-                    )
+            results = {who: [] for who in movers}
+            for who in [*movers] * repeats:
+                results[who].append(movers[who](direction, source, copy))
                 assert filecmp.cmp(source, copy, shallow=False)
                 copy.unlink()
             peer = min(results["scp"])[0]

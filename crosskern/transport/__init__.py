@@ -50,8 +50,8 @@ def _route(at: str, ssh_config: Path | None, held: ExitStack) -> "list[Hop]":
 
     address = held.enter_context(acquire(at))
     route = find_route(str(address), ssh_config, jump=address.exporter)
-    if address.password:
-        route[-1] = replace(route[-1], password=lambda: address.password)
+    password = (lambda: address.password) if address.password else None
+    route[-1] = replace(route[-1], borrowed=True, password=password)
     return route
 
 

@@ -98,6 +98,13 @@ class Transport(ABC):
     def interact(self, command: str | None = None) -> int:
         """Join this process's own standard streams to a login shell or a command line."""
 
+    def launcher_command(self) -> tuple[list[str], Path | None] | None:
+        """How a later process can start a launcher without this object, if it can.
+
+        The command takes `launch.request` on its input. The path is the socket that it needs.
+        """
+        return None
+
     @abstractmethod
     def close(self) -> None: ...
 

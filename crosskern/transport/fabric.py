@@ -5,10 +5,11 @@ import termios
 import threading
 import tty
 from contextlib import suppress
+from pathlib import Path
 
 import paramiko
 
-from crosskern.errors import Unreachable
+from crosskern.errors import CrosskernError, Unreachable
 from crosskern.transport import failures
 from crosskern.transport.base import Ask
 from crosskern.transport.dial import dial
@@ -17,8 +18,10 @@ from crosskern.transport.launch import LOGIN_COMMAND
 from crosskern.transport.link import Link
 from crosskern.transport.route import Hop
 from crosskern.transport.shell import ShellTransport
+from crosskern.transport.upload import size_of
 from crosskern.transport.wire import KILLED, Refused, Wire
 
+WORTH_A_LOGIN = 48 << 20
 _PIECE = 1 << 15
 _READ = 1 << 20
 _LINK_ERRORS = (OSError, EOFError, paramiko.SSHException)
@@ -34,7 +37,22 @@ class FabricTransport(ShellTransport):
             self.held = self.held.pop_all()
         assert link
         self._link = link
+        self._route = route
         self._prepare_spare()
+
+    def upload(self, data: bytes | memoryview | Path, path: str) -> None:
+        """dropbear's quick cipher is ChaCha20, which paramiko lacks, so ssh carries big files."""
+        carrier = None
+        if "dropbear" in self._link.remote_version and size_of(data) >= WORTH_A_LOGIN:
+            from crosskern.transport.openssh import OpenSshTransport
+
+            with suppress(CrosskernError):  # Such as a login that would need the password again.
+                carrier = OpenSshTransport(self._route, ask=None)
+        if carrier:
+            with carrier:
+                carrier.upload(data, path)
+        else:
+            super().upload(data, path)
 
     def _open_wire(self) -> Wire:
         try:

@@ -26,7 +26,10 @@ _WORTH_A_PROCESS = 500
 
 
 def request(script: str, args: Sequence[str]) -> bytes:
-    """The line that makes the launcher run `script`, whose first output is then its process id."""
+    """What makes a launcher run `script`, whether or not it has greeted yet.
+
+    The greeting is followed by a line with the script's process id, then by its own output.
+    """
     words = [os.fsencode(word) for word in (f"echo $$\n{script}", "crosskern", *args)]
     for word in words:
         if b"\0" in word:
@@ -41,8 +44,8 @@ def request(script: str, args: Sequence[str]) -> bytes:
     line = os.fsencode(f"ck_run {quoted}")
     # Shells disagree on the length of anything but ASCII.
     if len(line) > _WORTH_A_PROCESS and line.isascii():
-        return b"ck_long %d\n%b" % (len(line), line)
-    return line + b"\n"
+        return b"\nck_long %d\n%b" % (len(line), line)
+    return b"\n%b\n" % line
 
 
 def summary(script: str, args: Sequence[str]) -> str:

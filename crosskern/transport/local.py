@@ -17,7 +17,10 @@ class LocalTransport(ShellTransport):
         super().__init__("local")
 
     def _open_wire(self) -> Wire:
-        return ChildWire(["/bin/sh", "-c", LAUNCHER], _home())
+        return ChildWire(self.launcher_command()[0], _home())
+
+    def launcher_command(self) -> tuple[list[str], None]:
+        return ["/bin/sh", "-c", LAUNCHER], None
 
     def _terminal(self) -> int:
         return subprocess.call([os.environ.get("SHELL", "/bin/sh"), "-l"], cwd=_home())

@@ -58,7 +58,7 @@ class Master:
         self.hop = hop
         self.through = through
         # Any change of settings, such as another key or known_hosts file, makes a new connection.
-        identity = repr((hop.settings, through and through.socket.name))
+        identity = repr((hop.settings, hop.borrowed, through and through.socket.name))
         self.socket: Path = _private_folder() / hashlib.sha256(identity.encode()).hexdigest()[:20]
 
     def command(self, *flags: str, **options: str) -> list[str]:

@@ -1,6 +1,7 @@
 """The system's ssh, over a connection that outlasts this process."""
 
 import subprocess
+from pathlib import Path
 
 from crosskern.errors import Unreachable
 from crosskern.transport import failures
@@ -23,6 +24,8 @@ class OpenSshTransport(ShellTransport):
             masters.append(Master(hop, masters[-1]))
         self._master = masters[-1]
         self._lost = False
+        if route[-1].borrowed:
+            self.held.callback(self._master.retire)
         seconds = failures.CONNECT_SECONDS
         if self._master.is_listening():
             if self._still_answers():
@@ -44,11 +47,16 @@ class OpenSshTransport(ShellTransport):
         return True
 
     def _open_wire(self) -> Wire:
-        # Past the server's limit of sessions on one connection, ssh opens another by itself.
-        argv = self._master.command("-T", BatchMode="yes")
         if self._lost or not self._master.is_listening():
             raise failures.lost(self.address)
-        return ChildWire([*argv, LOGIN_COMMAND], judge=self._judge)
+        return ChildWire(self._launcher(), judge=self._judge)
+
+    def _launcher(self) -> list[str]:
+        # Past the server's limit of sessions on one connection, ssh opens another by itself.
+        return [*self._master.command("-T", BatchMode="yes"), LOGIN_COMMAND]
+
+    def launcher_command(self) -> tuple[list[str], Path] | None:
+        return None if self._master.hop.borrowed else (self._launcher(), self._master.socket)
 
     def _judge(self, status: int) -> None:
         if status == SSH_FAILED and (self._lost or not self._master.is_alive()):

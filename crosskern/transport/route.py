@@ -37,6 +37,8 @@ class Hop(Struct, frozen=True):
     config: Path | None
     settings: dict[str, list[str]]
     leads_to: str | None = None
+    borrowed: bool = False
+    """From a lab, so no connection to it may outlast ours."""
     password: Callable[[], str] | None = None
     """One that a lab supplies. As a function, it shows in no repr."""
 

@@ -39,6 +39,11 @@ def upload(
             sending.whole()
 
 
+def size_of(data: bytes | memoryview | Path) -> int:
+    with ExitStack() as stack:
+        return _open(data, stack)[1]
+
+
 def _open(data: bytes | memoryview | Path, stack: ExitStack) -> tuple[_Reader, int]:
     if not isinstance(data, Path):
         view = memoryview(data)

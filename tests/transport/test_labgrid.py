@@ -97,6 +97,7 @@ def test_a_place_is_held_while_the_transport_is_open(lab, kind, dropbear):
     with connect("labgrid:window", kind=kind, ssh_config=dropbear.ssh_config) as board:
         assert (board.address, board.run("true").status) == (dropbear.at, 0)
         assert lab.held == {"rk-2"}
+        assert board.launcher_command() is None
         with pytest.raises(Unreachable, match="rk-2 is in use by"):
             connect("labgrid:rk-2", kind=kind, ssh_config=dropbear.ssh_config)
         assert lab.held == {"rk-2"}

@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import stat
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -11,7 +12,7 @@ import paramiko
 import pytest
 
 from crosskern.errors import ProgramFailed, Unreachable
-from crosskern.transport import connect, link, master
+from crosskern.transport import connect, launch, link, master
 from tests.support.ssh import SERVERS, proxy, ssh_server, wait_until
 
 
@@ -141,6 +142,15 @@ def test_the_system_ssh_logs_in_once_until_the_board_reboots(server):
         assert client_port() == first
         line.cut_after(1, "up")  # As with a reboot, the connection fails only when it is used.
         assert client_port() != first
+
+
+@pytest.mark.parametrize("script", ["cat", "# long\n" * 100 + "cat"], ids=["short", "long"])
+def test_a_later_process_can_use_the_connection_by_itself(dropbear, script):
+    with connect(dropbear.at, kind="openssh", ssh_config=dropbear.ssh_config) as board:
+        argv, socket = board.launcher_command()
+    assert socket.is_socket()
+    output = subprocess.check_output(argv, input=launch.request(script, []) + b"data")
+    assert output.splitlines()[2:] == [b"data"]
 
 
 def test_sockets_never_go_in_a_folder_that_others_can_enter(monkeypatch, tmp_path_factory):
