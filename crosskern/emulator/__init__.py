@@ -1,5 +1,6 @@
 """An emulated ARM board under qemu, reached over SSH like any other."""
 
 from crosskern.emulator.instance import Emulator, Endpoint, State
+from crosskern.emulator.machines import MACHINES
 
-__all__ = ["Emulator", "Endpoint", "State"]
+__all__ = ["MACHINES", "Emulator", "Endpoint", "State"]

@@ -46,7 +46,7 @@ def image_for(machine: Machine) -> Path:
         return image
     tools.require(machine.qemu, "mmdebstrap", "dpkg-deb", "tar", "mke2fs", "debugfs")
     with (
-        working(f"Building the emulated {machine.debian_arch} board (once)", 3) as advance,
+        working(f"building the emulated {machine.debian_arch} board (once)", 3) as advance,
         FileLock(images / f"{machine.debian_arch}.lock"),
     ):
         if image.is_dir():

@@ -26,9 +26,26 @@ from crosskern.text import printable
 
 IDLE_SECONDS = 30 * 60
 _BOOT_SECONDS = 300
-_KERNEL_ARGUMENTS = "console=ttyAMA0 quiet panic=-1 cryptomgr.notests mitigations=off rodata=off"
+# The disk that is named last becomes /dev/vda.
+_OPTIONS = """
+    -smp 2 -m 2048 -nodefaults -display none -daemonize -kernel kernel -initrd initramfs
+    -serial file:console.log -qmp unix:monitor,server=on,wait=off
+    -device virtio-rng-device
+    -device virtio-9p-device,fsdev=kernels,mount_tag=kernels
+    -device virtio-blk-device,drive=disk
+    -drive id=disk,file=disk.img,if=none,format=raw,cache=unsafe
+    -device virtio-blk-device,drive=image
+    -drive id=image,file=root.img,if=none,format=raw,readonly=on
+    -device virtio-net-device,netdev=net
+    -netdev user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:0-:22
+"""
+# Changing page rights and addresses makes qemu translate the same code again and again.
+_KERNEL_ARGUMENTS = (
+    "console=ttyAMA0 quiet panic=-1 cryptomgr.notests mitigations=off rodata=off norandmaps"
+)
 _UP = "emulated board is up"
-_UP_OR_DOWN = re.compile(f"{_UP}|system is going down|reboot: |Kernel panic")
+_PANIC = "Kernel panic - not syncing"
+_UP_OR_DOWN = re.compile(f"{_UP}|system is going down|reboot: |{_PANIC}")
 
 
 class Endpoint(Struct, frozen=True):
@@ -68,23 +85,36 @@ class Emulator:
     def start(self) -> Endpoint:
         """Build and boot as far as needed, and return once the board takes logins."""
         with _lock(self.folder):
-            if not monitor.running_pid(self.folder):
+            if not (endpoint := self._state().endpoint):
                 if not (self.folder / "disk.img").exists():
                     self._make_disk()
                 self._power_on()
+                endpoint = self._state().endpoint
             (self.folder / "used").touch()
+        if not endpoint:
+            raise self._did_not_boot()
         if not self._is_up():
-            with working(f"Booting the emulated {self.machine.debian_arch} board"):
+            with working(f"booting the emulated {self.machine.debian_arch} board"):
                 self._await_boot()
-        return _endpoint(self.folder)
+        return endpoint
 
     def state(self) -> State:
         with _lock(self.folder):
-            pid = monitor.running_pid(self.folder)
-            has_disk = (self.folder / "disk.img").exists()
-            return State(
-                self.arch, self.name, has_disk, pid, _endpoint(self.folder) if pid else None
-            )
+            return self._state()
+
+    def _state(self) -> State:
+        has_disk = (self.folder / "disk.img").exists()
+        if pid := monitor.running_pid(self.folder):
+            try:
+                return State(self.arch, self.name, has_disk, pid, _endpoint(self.folder))
+            except (ConnectionError, FileNotFoundError):  # it is ending this very moment
+                _kill(self.folder)
+            except TimeoutError:
+                raise Unreachable(
+                    f"the emulated board (pid {pid}) does not answer",
+                    "end it with `invoke emulator --stop`",
+                ) from None
+        return State(self.arch, self.name, has_disk)
 
     def stop(self) -> bool:
         """End the board and discard its changes. False if there was nothing to discard."""
@@ -136,31 +166,12 @@ class Emulator:
     def _power_on(self) -> None:
         key_folder()
         kernels = cache_folder("emulator", "kernels", self.machine.debian_arch)
-        devices = (
-            # qemu gives the first address to the device named last.
-            ("-drive", "disk", "if=none,file=disk.img,format=raw,cache=unsafe", "blk", "drive"),
-            ("-drive", "image", "if=none,file=root.img,format=raw,readonly=on", "blk", "drive"),
-            ("-netdev", "net", "user,restrict=on,hostfwd=tcp:127.0.0.1:0-:22", "net", "netdev"),
-        )
-        shared = (
-            f"local,id=kernels,security_model=mapped-file,path={str(kernels).replace(',', ',,')}"
-        )
         options = [
             *self.machine.options,
-            *("-smp", "2", "-m", "2048", "-nodefaults", "-display", "none"),
-            *("-kernel", "kernel", "-initrd", "initramfs", "-append", _KERNEL_ARGUMENTS),
-            *("-device", "virtio-rng-device", "-fsdev", shared),
-            *("-device", "virtio-9p-device,fsdev=kernels,mount_tag=kernels"),
-            *("-serial", "file:console.log", "-qmp", "unix:monitor,server=on,wait=off"),
-            *("-pidfile", self.folder / "pid", "-daemonize"),
+            *_OPTIONS.split(),
+            *("-append", _KERNEL_ARGUMENTS, "-pidfile", str(self.folder / "pid"), "-fsdev"),
+            "local,id=kernels,security_model=mapped-file,path=" + str(kernels).replace(",", ",,"),
         ]
-        for flag, name, backend, kind, key in devices:
-            options += [
-                flag,
-                f"{backend},id={name}",
-                "-device",
-                f"virtio-{kind}-device,{key}={name}",
-            ]
         (self.folder / "used").touch()
         tools.run(self.machine.qemu, *options, cwd=self.folder)
         pid = monitor.running_pid(self.folder)
@@ -185,16 +196,23 @@ class Emulator:
     def _await_boot(self) -> None:
         deadline = time.monotonic() + _BOOT_SECONDS
         while not self._is_up():
-            failed = self._console().rpartition(_UP)[2].count("Kernel panic") > 1
+            # A board that was up may panic once, and boot again.
+            _, was_up, since = self._console().rpartition(_UP)
+            failed = since.count(_PANIC) > bool(was_up)
             if failed or not monitor.running_pid(self.folder) or time.monotonic() > deadline:
-                console = self._console()
                 self.cut_power()
-                raise Unreachable(
-                    "the emulated board did not boot",
-                    "`invoke emulator --stop` discards its changes; its console said this",
-                    detail=printable(console[-2000:]),
-                )
+                raise self._did_not_boot()
+            with suppress(FileNotFoundError):
+                (self.folder / "used").touch()
             time.sleep(0.05)
+
+    def _did_not_boot(self) -> Unreachable:
+        console = self._console()
+        return Unreachable(
+            "the emulated board did not boot",
+            "`invoke emulator --stop` discards its changes, and the next start is a fresh one",
+            detail=printable((console.rpartition(_PANIC)[0] or console)[-1000:]),
+        )
 
 
 def _lock(folder: Path) -> FileLock:
@@ -202,12 +220,7 @@ def _lock(folder: Path) -> FileLock:
 
 
 def _endpoint(folder: Path, port: int = 22) -> Endpoint:
-    try:
-        outer = monitor.forwarded_ports(folder)[port]
-    except OSError as error:
-        raise Unreachable(
-            f"the emulated board does not answer: {error}", "end it with `invoke emulator --stop`"
-        ) from None
+    outer = monitor.forwarded_ports(folder)[port]
     return Endpoint(f"root@127.0.0.1:{outer}", cache_folder("emulator", "keys") / "ssh_config")
 
 

@@ -56,16 +56,8 @@ def _modules(root: Path) -> dict[str, bytes]:
         [depends] = re.findall(rb"\0depends=([\w,-]*)\0", module)
         for needed in depends.decode().split(","):
             add(needed)
-        ordered[name] = _quick_to_load(module)
+        ordered[name] = module
 
     for name in MODULES:
         add(name)
     return ordered
-
-
-def _quick_to_load(module: bytes) -> bytes:
-    """Hide the type information, which the kernel would check for seconds.
-
-    That voids the signature, so it goes too; apt has already checked the package's.
-    """
-    return module.replace(b"\0.BTF\0", b"\0.off\0").removesuffix(b"~Module signature appended~\n")
