@@ -15,6 +15,7 @@ _MODULES = (
     "checking",
     "running",
     "testing",
+    "doctoring",
     "shell",
     "sysroot",
     "emulator",

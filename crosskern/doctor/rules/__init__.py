@@ -1,0 +1,1 @@
+"""Pure rules, by subject. Each turns a Case into findings."""
