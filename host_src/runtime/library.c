@@ -167,6 +167,8 @@ crosskern_status ck_run_mapped(ck_runtime *rt, const void *params, void *buffers
 
 static bool borrow(ck_runtime *rt, ck_slot *slot, void *handle)
 {
+    if (!handle)
+        return is_exchanged(slot) ? ck_fit(rt, slot) : place_constant(rt, slot, NULL);
     if (!ck_drop_view(rt, slot) || !rt->backend->check_lent(rt, slot, handle))
         return false;
     slot->used = (ck_memory){.whole = handle, .handle = handle};

@@ -153,6 +153,7 @@ static bool serve_job(ck_server *server, ck_frame header)
     ck_runtime *rt = server->rt;
     uint64_t began = 0;
     int lock = -1;
+    ck_watchdog_idle(false);
     if (!ck_begin_call(rt))
         return send_failure(server, true);
     bool ready = ck_receive_job(server, header.kind, header.size) && prepare(server) &&
@@ -169,6 +170,7 @@ static bool serve_job(ck_server *server, ck_frame header)
     if (lock >= 0)
         close(lock);
     fflush(stdout);
+    ck_watchdog_idle(true);
     if (status != CROSSKERN_OK)
         return send_failure(server, server->broken || status == CROSSKERN_DEVICE_FAILED);
     ck_settle_timeline(rt);
@@ -177,14 +179,10 @@ static bool serve_job(ck_server *server, ck_frame header)
 
 static bool serve_jobs(ck_server *server)
 {
-    for (ck_frame header;;) {
-        ck_watchdog_idle(true);
-        if (!ck_read_all(server->input, &header, sizeof header))
-            return true;
-        ck_watchdog_idle(false);
+    for (ck_frame header; ck_read_all(server->input, &header, sizeof header);)
         if (!serve_job(server, header))
             return false;
-    }
+    return true;
 }
 
 int ck_serve(const ck_program *program, const ck_command *command)
@@ -200,6 +198,7 @@ int ck_serve(const ck_program *program, const ck_command *command)
     ck_watchdog_arm("opening the device", CK_SECONDS_TO_PREPARE * 1000);
     ck_runtime *rt = server.rt = ck_start(program, &options);
     ck_watchdog_disarm();
+    ck_watchdog_idle(true);
     if (!rt)
         return EXIT_FAILED;
     if (!rt->is_open ||
