@@ -200,6 +200,7 @@ def _settings(target: Target, plan: Plan, sources: Sequence[Path], scratch: Path
         f"set sysroot {root}",
         f"set solib-search-path {scratch}",
         "set remotetimeout 120",
+        *(["set debug-file-directory"] if root == "target:" else []),  # Each try is a round trip.
         "set breakpoint pending on",
         *(f"directory {shlex.quote(str(path.absolute()))}" for path in sources if path.is_dir()),
     ]

@@ -37,6 +37,7 @@ verify() {
     [ -s .links ] && while IFS= read -r link && IFS= read -r goal; do
         [ "$link" -ef "$goal" ] || echo "@dangling $goal"
     done <.links
+    return 0
 }
 
 inspect() {

@@ -152,9 +152,9 @@ def test_files_go_in_as_copies_and_come_back_by_pattern(start, tmp_path, caplog)
     (tmp_path / "kept").mkdir()
     (tmp_path / "kept" / "file").write_text("kept")
     script = (
-        "echo b >>in/a.txt; mkdir -p out/deep shut; seq 99999 >out/deep/n; : >stdout.txt; : >no.bin;"
+        "echo b >>in/a.txt; mkdir -p out/deep shut; seq 99999 >out/deep/n; : >stdout.txt;"
         f"mkfifo pipe.txt; ln -s /dev/zero zero.txt; ln -s {tmp_path}/kept out/link;"
-        ": >\"$(printf 'e\\033[2J.txt')\"; : >shut/x; chmod 0 shut"
+        ": >\"$(printf 'e\\033[2J.txt')\"; : >shut/x; chmod 0 shut; : >no.bin"
     )
     out = tmp_path / "out"
     with start(script, sent=str(sent.parent), collect=True) as run:
@@ -207,9 +207,8 @@ def test_a_false_size_leaves_no_file(tmp_path, size, data, complaint):
 
 
 def test_a_frame_of_absurd_size_is_refused():
-    with connect("local") as local, local.start(r"printf '\20\0\0\0\377\377\377\377'") as process:
-        with pytest.raises(ProgramFailed, match="something other"):
-            Run(process).follow()
+    with connect("local") as local, pytest.raises(ProgramFailed, match="something other"):
+        Run(local.start(r"printf '\20\0\0\0\377\377\377\377'")).follow()
 
 
 @pytest.mark.parametrize(

@@ -46,11 +46,21 @@ static int copy_entry(const char *path, const struct stat *file, int kind, struc
     return !copy_file(path, copy, file->st_mode & 0755);
 }
 
-bool folder_make(const struct job *job)
+bool folder_make(struct job *job)
 {
+    static char own[PATH_MAX], spare[] = "/tmp/crosskern-run-XXXXXX";
     walked = job;
-    if (mkdir(job->work, 0700) != 0)
-        return fail(STDOUT_FILENO, "make the work folder", job->work);
+    /* The store knows a live session's things by the process id that their names start with. */
+    snprintf(own, sizeof own, "%s/%ld.run", job->work, (long)getpid());
+    job->work = own;
+    if (mkdir(own, 0700) != 0) {
+        /* What is deployed still runs after the disk has filled up or become read-only. */
+        int why = errno;
+        if (!(job->work = mkdtemp(spare))) {
+            errno = why;
+            return fail(STDOUT_FILENO, "make the work folder", own);
+        }
+    }
     if (job->sent && access(job->sent, F_OK) == 0 &&
         nftw(job->sent, copy_entry, OPEN_FOLDERS, FTW_PHYS) != 0) {
         fail(STDOUT_FILENO, "copy the sent files into", job->work);

@@ -1,7 +1,6 @@
 #include "supervise.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,10 +60,6 @@ int main(int argc, char **argv)
               stderr);
         return 2;
     }
-    /* The store knows a live session's things by the process id that their names start with. */
-    char work[PATH_MAX];
-    snprintf(work, sizeof work, "%s/%ld.run", job.work, (long)getpid());
-    job.work = work;
     int signals = catch_signals();
     if (signals < 0)
         return !fail(STDOUT_FILENO, "watch", "signals");

@@ -39,7 +39,8 @@ struct ending {
 };
 
 struct job {
-    const char *work, *sent, *lock, *holder;
+    const char *work; /* where work folders go, and then this run's own */
+    const char *sent, *lock, *holder;
     char **argv, **env;
     double timeout, silence; /* seconds; a timeout of 0 is none */
     bool collect;
@@ -60,7 +61,7 @@ struct ending relay(struct child *child, const struct job *job, int signals);
 bool await_wanted(unsigned char *wanted, size_t count, const struct job *job, int signals);
 
 /* folder.c */
-bool folder_make(const struct job *job);
+bool folder_make(struct job *job);
 bool folder_collect(const struct job *job, int signals);
 void folder_remove(const char *path);
 

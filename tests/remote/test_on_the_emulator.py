@@ -1,0 +1,70 @@
+"""What goes wrong with real boards, staged on the emulated one."""
+
+from contextlib import closing, contextmanager
+
+import pytest
+
+from crosskern.errors import ProgramFailed, Unreachable
+from crosskern.pipeline.custom import run_custom
+from crosskern.pipeline.workspace import Workspace
+from crosskern.project import Project
+from scripts.soak import Soak
+
+pytestmark = pytest.mark.emulator
+
+
+@contextmanager
+def connected(show, at):
+    with closing(Workspace(Project(show.root))) as workspace:
+        target = workspace.target("arm", at=at)
+
+        def run(**options):
+            program, folder = target.program("show"), show.root / "out"
+            return run_custom(target, program, folder, timeout=300, **options).stdout
+
+        yield run
+
+
+def test_full_read_only_and_noexec_folders(show, fresh_board, monkeypatch):
+    monkeypatch.setenv("CROSSKERN_SSH_CONFIG", str(fresh_board.ssh_config))
+    show.write("boards/arm.toml", 'extends = "rk3288"\ndeploy.folder = "/data"\n')
+    fresh_board.run("mount -t tmpfs -o size=400k,noexec disk /data; echo theirs >/data/file")
+    with connected(show, fresh_board.at) as run:
+        with pytest.raises(ProgramFailed, match="mounted noexec"):
+            run()
+        fresh_board.run("mount -o remount,exec /data")
+        assert run() == "word: one\n"
+        show.say("two" + " " * 900_000)
+        with pytest.raises(ProgramFailed, match=r"disk of /data/crosskern-0 .* is full"):
+            run()
+        assert run(deployed=True) == "word: one\n"
+        show.say("three")
+        fresh_board.run("mount -o remount,ro /data")
+        with pytest.raises(ProgramFailed, match="read-only file system"):
+            run()
+        assert run(deployed=True) == "word: one\n"
+        fresh_board.run("mount -o remount,rw /data")
+        assert run() == "word: three\n"
+    assert fresh_board.run("cat /data/file") == "theirs\n"
+
+
+def test_cuts_a_power_kill_a_1970_clock_and_a_reboot(show, own_emulator, tmp_path, monkeypatch):
+    monkeypatch.setenv("CROSSKERN_SSH_CONFIG", "")  # Soak sets it.
+    with closing(Soak(tmp_path / "soak", own_emulator, seed=3)) as soak:
+        for fault in (soak.cut, soak.cut, soak.cut, soak.kill):
+            fault()
+    assert soak.outcomes.total() == 4
+
+    def reboot(data, is_stderr):
+        shell.start("reboot -f")
+
+    show.write("boards/arm.toml", 'extends = "rk3288"\n')
+    show.say("hang")
+    with connected(show, "emulator") as run, closing(Workspace(Project(show.root))) as workspace:
+        shell = workspace.target("arm", at="emulator").transport
+        assert shell.run("date -s @0").status == 0
+        with pytest.raises(Unreachable):
+            run(on_output=reboot)
+    show.say("two")
+    with connected(show, "emulator") as run:
+        assert run() == "word: two\n"
