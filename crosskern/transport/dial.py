@@ -62,7 +62,7 @@ def dial(hop: Hop, through: Link | None, ask: Ask | None, held: ExitStack) -> Li
     known = KnownKeys(hop)
     if any(entry.marker == "@cert-authority" for entry in known.entries):
         raise failures.NeedsSystemSsh("paramiko cannot check host certificates")
-    deadline = Deadline(failures.CONNECT_SECONDS)
+    deadline = Deadline(hop.connect_seconds)
     complaints = None
     if through:
         stream: Stream = _tunnel(hop, through)
@@ -115,7 +115,7 @@ def _connection(
         "auth_strategy": login,
         "disabled_algorithms": disabled,
         "timeout": max(deadline.left() or 0, 0.1),
-        "auth_timeout": failures.CONNECT_SECONDS + 1,
+        "auth_timeout": hop.connect_seconds + 1,
     }
     return connection
 
@@ -148,7 +148,7 @@ def _tunnel(hop: Hop, through: Link) -> paramiko.Channel:
     target = (hop["hostname"], int(hop["port"]))
     try:
         return through.open_channel(
-            "direct-tcpip", target, ("127.0.0.1", 0), timeout=failures.CONNECT_SECONDS
+            "direct-tcpip", target, ("127.0.0.1", 0), timeout=hop.connect_seconds
         )
     except (paramiko.SSHException, EOFError, OSError) as error:
         cause = getattr(error, "text", "no answer in time")

@@ -6,8 +6,6 @@ from crosskern.errors import Unreachable
 from crosskern.text import printable
 from crosskern.transport.route import Hop
 
-# With start-up, a board that never answers is reported within 10 s.
-CONNECT_SECONDS = 7
 # A quiet board is asked for a sign of life this often, and is lost when so many go unanswered.
 PING_SECONDS = 3
 MISSED_PINGS = 3

@@ -15,7 +15,7 @@ from typing import Any
 from crosskern.errors import BadInput, Unreachable, suggest
 from crosskern.progress import log, working
 from crosskern.text import printable
-from crosskern.transport.failures import CONNECT_SECONDS
+from crosskern.transport.route import CONNECT_SECONDS
 from crosskern.transport.wire import Deadline
 
 _WAITING = 0  # A reservation's state.

@@ -47,7 +47,8 @@ class WatchedStream:
                 self._check_for_life()
                 raise
             self.heard_at, self.pinged_at = time.monotonic(), None
-            if self._is_tcp:  # sshd keeps Nagle on until a command runs; a late ACK costs 40 ms.
+            # sshd keeps Nagle on until a command runs, and a late ACK then costs 40 ms.
+            if self._is_tcp and len(self._ahead) < 4096:
                 self._stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)  # type: ignore[union-attr]
         piece = self._ahead[self._used : self._used + most]
         self._used += len(piece)

@@ -8,7 +8,7 @@ import shlex
 import socket
 import stat
 import tempfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 
@@ -35,7 +35,6 @@ _PLAIN = {
 }
 _ALWAYS = {
     "ConnectionAttempts": "1",
-    "ConnectTimeout": str(failures.CONNECT_SECONDS),
     "ServerAliveCountMax": str(failures.MISSED_PINGS),
     "ServerAliveInterval": str(failures.PING_SECONDS),
 }
@@ -66,6 +65,7 @@ class Master:
         # Naming an option that this version of ssh does not know would be an error.
         plain = {name: value for name, value in _PLAIN.items() if name.lower() in self.hop.settings}
         options = {"ControlMaster": "no", "LogLevel": "ERROR"} | plain | _ALWAYS | options
+        options["ConnectTimeout"] = str(self.hop.connect_seconds)
         if self.through:
             target = f"[{self.hop['hostname']}]:{self.hop['port']}"
             tunnel = self.through.command("-W", target, BatchMode="yes", LogLevel="INFO")
@@ -87,14 +87,17 @@ class Master:
         """Take no new commands, and end with the last of the present ones."""
         run_tool(*self.command("-O", "stop"))
 
-    def open(self, ask: Ask | None, seconds: float) -> None:
+    def open(self, ask: Ask | None, spent: float) -> None:
+        """Log in unless another process has. `spent` seconds of the allowance are gone already."""
         if self.through:
-            self.through.open(ask, seconds)
-        with self.socket.with_suffix(".lock").open("w") as lock:
+            self.through.open(ask, spent)
+        turn = self.socket.with_suffix(".lock")
+        with turn.open("w") as lock, ExitStack() as afterwards:
+            afterwards.callback(turn.unlink, missing_ok=True)
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not self.is_listening():
                 self.socket.unlink(missing_ok=True)
-                self._log_in(ask, seconds)
+                self._log_in(ask, self.hop.connect_seconds - spent)
 
     def _log_in(self, ask: Ask | None, seconds: float) -> None:
         options = {"ControlMaster": "yes", "ControlPersist": str(IDLE_SECONDS), "LogLevel": "INFO"}

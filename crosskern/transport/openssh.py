@@ -26,14 +26,14 @@ class OpenSshTransport(ShellTransport):
         self._lost = False
         if route[-1].borrowed:
             self.held.callback(self._master.retire)
-        seconds = failures.CONNECT_SECONDS
+        spent = 0
         if self._master.is_listening():
             if self._still_answers():
                 return
             for master in masters:
                 master.retire()
-            seconds -= _STALE_SECONDS // 2
-        self._master.open(ask, seconds)
+            spent = _STALE_SECONDS // 2
+        self._master.open(ask, spent)
         self._lost, self._unfinished = False, 0
         self._prepare_spare()
 

@@ -21,6 +21,8 @@ _ADDRESS = re.compile(
     r"|(?:(?P<user6>\w[\w.@+-]*)@)?(?P<bare6>[0-9a-fA-F:.]+(?:%[\w.-]+)?)"
 )
 _MOST_HOPS = 8
+# With start-up, a board that never answers is reported within 10 s.
+CONNECT_SECONDS = 7
 
 
 class Address(Struct, frozen=True):
@@ -56,6 +58,11 @@ class Hop(Struct, frozen=True):
     @property
     def endpoint(self) -> str:
         return f"{self['hostname']} port {self['port']}"
+
+    @property
+    def connect_seconds(self) -> int:
+        """A very slow board can be given longer with ConnectTimeout."""
+        return max(CONNECT_SECONDS, int(self["connecttimeout"] or 0))
 
     @property
     def ssh_arguments(self) -> list[str]:

@@ -88,7 +88,7 @@ def _attend(
                 else:
                     reply = _answer(hop, prompt, ask)
                 os.write(answer, f"{reply}\n".encode())
-                deadline, heard = Deadline(failures.CONNECT_SECONDS), b""
+                deadline, heard = Deadline(hop.connect_seconds), b""
         elif ready and not ssh.stdout.read(1):
             return
         elif deadline.passed:

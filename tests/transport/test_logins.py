@@ -130,7 +130,7 @@ def test_a_password_is_asked_again_and_kept_nowhere(kind, guarded, configure, us
 @pytest.mark.parametrize("key", [True, False])
 def test_a_big_upload_asks_no_second_time(guarded, configure, user, tmp_path, monkeypatch, key):
     monkeypatch.setattr("crosskern.transport.fabric.WORTH_A_LOGIN", 10)
-    config = configure(guarded, "ConnectTimeout 98", key=key)
+    config = configure(guarded, key=key)
     with connect(guarded.at, ssh_config=config, ask=user(PASSWORD)) as board:
         board.upload(b"big enough", str(tmp_path / "file"))
     assert (tmp_path / "file").read_bytes() == b"big enough"
@@ -138,7 +138,7 @@ def test_a_big_upload_asks_no_second_time(guarded, configure, user, tmp_path, mo
 
 def test_a_password_with_nobody_to_ask(reach, guarded, configure):
     with pytest.raises(Unreachable, match=r"login as \S+ was refused") as refusal:
-        reach(guarded.at, configure(guarded, "ConnectTimeout 99", key=False))
+        reach(guarded.at, configure(guarded, key=False))
     assert "terminal" in refusal.value.hint
 
 
