@@ -60,18 +60,13 @@ def supervise(
     collecting: bool = False,
     locked: bool = True,
 ) -> Command:
-    settings = {**environment(target, deployment), **env}
-    if deployment.record.foreign:
-        # Its run path, if it has one, names folders of the workstation.
-        others = settings.get("LD_LIBRARY_PATH", store.library_path)
-        settings["LD_LIBRARY_PATH"] = f"{deployment.folder}/lib:{others}".rstrip(":")
     arguments = supervisor_arguments(
         f"{store.folder}/work",
         argv,
         sent=f"{deployment.folder}/{SENT}",
         lock=store.lock if locked else "",
         holder=holder(target, deployment.record.executable),
-        env=settings,
+        env={**environment(target, deployment), **env},
         timeout=timeout,
         collect=collecting,
     )

@@ -16,7 +16,15 @@ from crosskern.errors import BadInput, BuildFailed, CrosskernError, Unreachable,
 from crosskern.pipeline.building import builder, library_folders
 from crosskern.pipeline.contents import supervised_files
 from crosskern.pipeline.custom import Ended, follow, supervise
-from crosskern.pipeline.releasing import Deployment, Plan, abandon, place, release_for, visit
+from crosskern.pipeline.releasing import (
+    LIBRARY_PATH,
+    Deployment,
+    Plan,
+    abandon,
+    place,
+    release_for,
+    visit,
+)
 from crosskern.pipeline.target import Target
 from crosskern.places import cache_folder, replacing, shown
 from crosskern.remote.collecting import check_patterns
@@ -25,6 +33,8 @@ from crosskern.remote.libraries import Closure, Library, find_libraries
 from crosskern.remote.release import Content, Record
 from crosskern.remote.store import Command, Store
 from crosskern.transport import Sink
+
+_CHOOSE_DRIVER = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "LD_PRELOAD")
 
 
 class Request(Struct, frozen=True):
@@ -87,22 +97,26 @@ def start_file(
                 deployment,
                 argv,
                 timeout=request.timeout,
-                env=request.env,
+                env={name: value for name, value in request.env.items() if name != LIBRARY_PATH},
                 collecting=bool(request.collect),
                 locked=not wrap,
             )
         )
         return commands[-1]
 
+    # Its run path, if it has one, names folders of the workstation.
+    settings = {LIBRARY_PATH: store.library_path, **target.board.deploy.env, **request.env}
+    env = {name: value for name, value in request.env.items() if name in _CHOOSE_DRIVER}
+    env[LIBRARY_PATH] = f"$RELEASE/lib:{settings[LIBRARY_PATH]}".rstrip(":")
     own = store.own_libraries(machines.triplet(target.board), closure.system_names)
-    plan = _plan(shelf, request.file, closure, own, extras)
+    plan = _plan(shelf, request.file, closure, own, env, extras)
     try:
         release = release_for(target, store, plan)
     except CrosskernError as error:
         if not own or isinstance(error, Unreachable):
             raise
         # The board's own copies may be too old for it.
-        plan = _plan(shelf, request.file, closure, (), extras)
+        plan = _plan(shelf, request.file, closure, (), env, extras)
         try:
             release = release_for(target, store, plan)
         except CrosskernError:
@@ -150,7 +164,12 @@ def _closure(target: Target, file: Path) -> Closure:
 
 
 def _plan(
-    shelf: str, file: Path, closure: Closure, own: Sequence[str], extras: Mapping[str, Content]
+    shelf: str,
+    file: Path,
+    closure: Closure,
+    own: Sequence[str],
+    env: dict[str, str],
+    extras: Mapping[str, Content],
 ) -> Plan:
     shipped: dict[str, Library] = closure.to_ship(own)
     files = {
@@ -159,7 +178,7 @@ def _plan(
     }
     name = f"_{file.name}" if file.name == "lib" or file.name.startswith(".") else file.name
     artifact = Artifact(name, closure.api, _by_plain_names(file, closure.elf, shipped), files)
-    return Plan(shelf, artifact, Record(name, closure.api, foreign=True), extras)
+    return Plan(shelf, artifact, Record(name, closure.api, env), extras)
 
 
 def _by_plain_names(path: Path, elf: Elf, shipped: Mapping[str, Library]) -> Path:

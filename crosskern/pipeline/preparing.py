@@ -1,12 +1,13 @@
 """What a binary needs to start on one board, asked of the doctor once and then remembered."""
 
 import hashlib
+from collections.abc import Mapping
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from crosskern.artifact import Artifact
 from crosskern.elf import NotElf, read_elf_file
@@ -23,21 +24,36 @@ class Prepared(Struct, frozen=True):
     notes: tuple[str, ...] = ()
 
 
-def prepared(target: Target, artifact: Artifact, fingerprint: str) -> Prepared:
+def prepared(
+    target: Target, artifact: Artifact, env: Mapping[str, str], fingerprint: str
+) -> Prepared:
     """An edit that changes neither the binary's needs nor the board's libraries costs nothing."""
     binaries = {"": artifact.executable, **artifact.files}
     needs = {name: _needs(path) for name, path in binaries.items()}
-    key = (_VERSION, ascii(fingerprint), artifact.api, target.board, target.device, needs)
+    key = (_VERSION, ascii(fingerprint), artifact.api, target.board, target.device, env, needs)
     path = _folder(target) / hashlib.sha256(msgspec.json.encode(key)).hexdigest()
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode(path.read_bytes(), type=Prepared)
-    if not find_spec("crosskern.pipeline.doctoring"):
-        return Prepared()
-    from crosskern.pipeline.doctoring import prepare
-
-    found = msgspec.convert(prepare(target, artifact), Prepared, from_attributes=True)
+    found = _ask_doctor(target, artifact, env)
     write_if_changed(path, msgspec.json.encode(found))
     return found
+
+
+def _ask_doctor(target: Target, artifact: Artifact, env: Mapping[str, str]) -> Prepared:
+    """It imagines the release in a folder of its own, and reads the variables from the profile."""
+    from crosskern.doctor.linking import IMAGINED
+    from crosskern.pipeline.doctoring import prepare
+
+    deploy = target.board.deploy
+    settings = {
+        n: value.replace("$RELEASE", IMAGINED) for n, value in {**deploy.env, **env}.items()
+    }
+    board = replace(target.board, deploy=replace(deploy, env=settings))
+    found = prepare(
+        Target(target.workspace, board, target.at, target.api, target.device, ""), artifact
+    )
+    settings = {name: value.replace(IMAGINED, "$RELEASE") for name, value in found.env.items()}
+    return Prepared(found.links, found.files, settings, found.notes)
 
 
 def forget_prepared(target: Target) -> None:
@@ -56,4 +72,4 @@ def _needs(path: Path) -> object:
     except NotElf:
         return None
     imports = sorted((symbol.name, symbol.version, symbol.weak) for symbol in elf.imports)
-    return msgspec.structs.replace(elf, loaded_size=0, symbols=None), imports
+    return replace(elf, loaded_size=0, symbols=None), imports

@@ -16,6 +16,8 @@ from crosskern.remote.release import Content, Record, Release
 from crosskern.remote.store import Command, Store
 from crosskern.transport.helpers import in_background
 
+LIBRARY_PATH = "LD_LIBRARY_PATH"
+
 
 class Plan(Struct, frozen=True):
     """A release, but for what depends on the board."""
@@ -76,10 +78,11 @@ def release_for(target: Target, store: Store, plan: Plan) -> Release:
     current = store.shelves[plan.shelf].current
     if current and current.dangling:
         forget_prepared(target)
-    found = prepared(target, plan.artifact, store.fingerprint)
-    record = msgspec.structs.replace(
-        plan.record, links=found.links, env=found.env | plan.record.env
-    )
+    found = prepared(target, plan.artifact, plan.record.env, store.fingerprint)
+    env = found.env | plan.record.env
+    if LIBRARY_PATH in found.env:  # It was made from the program's own.
+        env[LIBRARY_PATH] = found.env[LIBRARY_PATH]
+    record = msgspec.structs.replace(plan.record, links=found.links, env=env)
     contents: dict[str, Content] = {record.executable: plan.artifact.executable}
     contents |= {**plan.artifact.files, **found.files, **plan.extras}
     release = Release(plan.shelf, record, contents, store.algorithm)

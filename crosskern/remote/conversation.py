@@ -16,8 +16,6 @@ Call = Sequence[str]
 
 _PATIENCE = 900  # Seconds. Hashing and syncing are slow on flash; a lost board is noticed sooner.
 _LONGEST_ANSWER = 32 << 20
-# A shell reads a line one byte at a time, so the long opening goes by way of `head`.
-_BOOT = '# Answer requests about releases\neval "$(head -c "$5" || echo "echo @refused tool head")"'
 
 
 class Conversation:
@@ -46,7 +44,7 @@ class Conversation:
 
     def transcript(self, *calls: Call) -> tuple[bytes, bytes]:
         """What a launcher must be sent to make these calls, and the line that ends the answer."""
-        opening = launch.request(f"{_opening()}serve", self._arguments)
+        opening = launch.request(_opening(), (*self._arguments, ""))
         return opening + self._line(self.steps(calls, ())), self._end
 
     def _line(self, steps: str) -> bytes:
@@ -58,10 +56,7 @@ class Conversation:
             quoted = shlex.join(("eval", steps)) if "\n" in steps else steps
             self._process.write(self._line(quoted) + b"\n")
         else:
-            # In braces, so that no part of it runs unless all of it has come.
-            text = os.fsencode(f"{{ {_opening()}answer {shlex.quote(steps)}; serve; }}")
-            self._process = self._transport.start(_BOOT, *self._arguments, str(len(text)))
-            self._process.write(text)
+            self._process = self._transport.start(_opening(), *self._arguments, steps)
 
     def ask(
         self, *calls: Call, using: Sequence[str] = (), payload: Iterable[bytes] = ()
@@ -99,7 +94,7 @@ class Conversation:
 
 
 def _opening() -> str:
-    return script("layout.sh") + script("converse.sh")
+    return script("converse.sh").replace("\n", "\n" + script("layout.sh"), 1)  # after its title
 
 
 def marked(lines: Iterable[str], mark: str) -> list[str]:

@@ -1,6 +1,7 @@
 # Answer requests about one project's releases
-# After layout.sh. $3 names the project's folder, and $4 starts every request, so that nothing
-# else that arrives is ever run. Descriptors held open tell other sessions what is in use:
+# After layout.sh. $3 names the project's folder, and $5 is the first request. $4 starts every later
+# one, so that nothing else that arrives is ever run.
+# Descriptors held open tell other sessions what is in use:
 # 8 the project's folder, 9 a release that runs, 7 the stored files.
 space=$home/$3 token=$4
 
@@ -140,12 +141,6 @@ answer() {
     echo "@ok $token"
 }
 
-serve() {
-    while IFS= read -r request; do
-        case $request in "$token "*) answer "${request#* }" ;; *) exit 1 ;; esac
-    done
-}
-
 # start RELEASE [NAME=VALUE...] -- COMMAND...: become the program.
 start() {
     { [ -e "$1/.sums" ] && command exec 9<"$1"; } 2>/dev/null || refuse gone
@@ -176,3 +171,7 @@ fi
 trap 'exit 1' HUP PIPE TERM
 newline='
 '
+[ -z "$5" ] || answer "$5"
+while IFS= read -r request; do
+    case $request in "$token "*) answer "${request#* }" ;; *) exit 1 ;; esac
+done

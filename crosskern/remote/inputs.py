@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from crosskern.errors import ProgramFailed
 from crosskern.progress import log
-from crosskern.remote.shipment import over_budget
 from crosskern.remote.store import Store
+from crosskern.remote.survey import read_stored
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -58,7 +58,7 @@ class Inputs:
             if digest not in needed and fits and self._may_store:
                 needed[digest] = len(data)
                 missing.append(digest)
-        if missing and self._evict(over_budget(self._stored, needed, self._launched.budget)):
+        if missing and self._make_room(needed):
             transport, folder = self._launched.transport, self._launched.folder
             for digest in missing:
                 transport.upload(contents[digest], f"{folder}/files/{digest}")
@@ -74,13 +74,16 @@ class Inputs:
             self._given.pop(digest, None)
         return intact
 
-    def _evict(self, digests: list[str]) -> bool:
-        call = ("evict", self._launched.pid, *digests)
-        if digests and "@busy" in self._open().ask(call, using=("remove.sh",)):
-            return False
-        for digest in digests:
-            del self._stored[digest]
-        return True
+    def _make_room(self, needed: Mapping[str, int]) -> bool:
+        room = self._launched.budget - sum(needed.values())
+
+        def fits() -> bool:
+            return sum(size for each, size in self._stored.items() if each not in needed) <= room
+
+        if not fits():
+            trim = ("trim", str(room >> 10), self._launched.pid, *needed)
+            self._stored = read_stored(self._open().ask(trim, ("stored",), using=("remove.sh",)))
+        return fits()
 
     def _open(self) -> Store:
         launched = self._launched

@@ -34,7 +34,6 @@ class Record(Struct, frozen=True, omit_defaults=True):
     kernels: str = ""
     args: tuple[str, ...] = ()
     collect: tuple[str, ...] = ()
-    foreign: bool = False  # built elsewhere, so it must be told where lib/ is
 
 
 class File(Struct, frozen=True):
@@ -72,8 +71,9 @@ class Release:
         for path, content in sorted({**contents, **own}.items()):
             self.files[path] = file = _describe(content, algorithm, min(room, SMALL_FILE))
             room -= file.size if isinstance(file.content, bytes) else 0
-        for path in {record.executable, SUPERVISOR} & self.files.keys():
-            self.files[path] = msgspec.structs.replace(self.files[path], runnable=True)
+            if path in (record.executable, SUPERVISOR) or path.startswith("lib/"):
+                runnable = not path.startswith("lib/")
+                self.files[path] = msgspec.structs.replace(file, runnable=runnable)
         self.sums = _lines(*(f"{file.digest}  ./{path}" for path, file in self.files.items()))
         self.digest = release_digest(self.sums)
 

@@ -37,14 +37,22 @@ prune() {
     return 0
 }
 
-# evict OWNER NAME...: stored files, unless a program other than OWNER may be about to read one.
-evict() {
-    holding 7 "$space/files"
-    case $holders in '' | " $1") ;; *) echo "@busy" && return ;; esac
+# trim KIB OWNER SPARED...: drop the least recently used stored files that no release holds, until
+# the rest fit; unless a program other than process OWNER may be about to read one.
+trim() {
+    room=$1 owner=$2 spared=" $* "
+    set -- "$space"/files/* "$space"/files/.upload-*
+    [ -e "$1" ] || [ -e "$2" ] || return 0
+    doomed=$(ls -lnt "$space/files" | while read -r _ links _ _ size rest; do
+        case $links$spared in *" ${rest##* } "*) ;; "1 "*)
+            [ $((room -= (size + 1023) / 1024)) -ge 0 ] || echo "${rest##* }" ;;
+        esac
+    done)
     holding 8 "$space"
-    case $holders in " $$" | " $$ $1" | " $1 $$") rm -f "$space"/files/.upload-* ;; esac
-    shift
-    (cd "$space/files" && rm -f -- "$@") 2>/dev/null || :
+    case $holders in " $$" | " $$ $owner" | " $owner $$") doomed="$doomed .upload-*" ;; esac
+    holding 7 "$space/files"
+    case $holders in '' | " $owner") ;; *) return 0 ;; esac
+    (cd "$space/files" && rm -f -- $doomed) 2>/dev/null || :
 }
 
 remove_shelf() {

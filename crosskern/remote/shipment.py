@@ -1,7 +1,7 @@
 """Decide how each file of new releases gets there: linked to a copy on the board, or sent."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Collection
 
 from crosskern.errors import ProgramFailed
 from crosskern.remote.archive import Archive
@@ -11,21 +11,19 @@ from crosskern.remote.survey import Shelf
 from crosskern.transport import Transport
 
 _MOST_TO_SYNC_BY_NAME = 64
-_LARGEST_UPLOAD = 48 << 20  # An upload is held in memory, and the archive is not.
+_WORTH_SHARING = 1 << 17
 
 
 class Shipment:
     """Copies on the board are only believed to be right: it verifies each release as a whole."""
 
-    def __init__(self, stage: str, stored: Mapping[str, int], budget: int, *, reuse: bool) -> None:
+    def __init__(self, stage: str, stored: Collection[str], *, reuse: bool) -> None:
         self._stage = stage
         self._stored = stored
-        self._budget = budget
         self._reuse = reuse
         self._archive = Archive()
         self._copies: dict[tuple[str, bool], str] = {}
         self._written: list[str] = []
-        self._used: dict[str, int] = {}
         self.uploads: dict[str, File] = {}
         self.releases: list[str] = []
         self.sent: dict[str, int] = {}
@@ -35,7 +33,7 @@ class Shipment:
         folder = f"{self._stage}/{self.releases[-1]}"
         copies = _copies_on_shelf(release, shelf) if self._reuse else {}
         self.sent[release.shelf] = sum(
-            self._place(f"{folder}/{path}", file, copies.get(path))
+            self._place(folder, path, file, copies.get(path))
             for path, file in release.files.items()
         )
         for path, goal in release.links.items():
@@ -44,13 +42,12 @@ class Shipment:
         self._write(f"{self._stage}/{release.shelf}/current", f"{name}\n".encode())
         self._written.append(f"{folder}/.previous")
 
-    def _place(self, path: str, file: File, copy: str | None) -> int:
+    def _place(self, folder: str, name: str, file: File, copy: str | None) -> int:
         """Returns the bytes that must travel for it."""
-        sent = 0
+        path, sent = f"{folder}/{name}", 0
         copy = copy or self._copies.get((file.digest, file.runnable))
-        if not copy and self._belongs_in_store(file):
+        if not copy and self._belongs_in_store(name, file):
             copy = f"files/{file.digest}"
-            self._used[file.digest] = file.size
             if file.digest not in self._stored:
                 self.uploads[file.digest] = file
                 self._written.append(copy)
@@ -64,9 +61,10 @@ class Shipment:
         self._written.append(path)
         return file.size
 
-    def _belongs_in_store(self, file: File) -> bool:
-        room = min(self._budget - sum(self._used.values()), _LARGEST_UPLOAD)
-        return self._reuse and SMALL_FILE <= file.size <= room and not file.runnable
+    def _belongs_in_store(self, path: str, file: File) -> bool:
+        """Where other programs' releases find it too, as tests do their libraries."""
+        least = _WORTH_SHARING if path.startswith("lib/") else SMALL_FILE
+        return self._reuse and file.size >= least and not file.runnable
 
     def _write(self, path: str, content: bytes) -> None:
         self._archive.add(path, content, len(content))
@@ -74,9 +72,8 @@ class Shipment:
 
     def upload(self, transport: Transport, folder: str) -> None:
         for digest, file in self.uploads.items():
-            data = file.content if isinstance(file.content, bytes) else file.content.read_bytes()
             try:
-                transport.upload(data, f"{folder}/{digest}")
+                transport.upload(file.content, f"{folder}/{digest}")
             except ProgramFailed as error:
                 said = error.message.encode()
                 raise refusal(f"unpacking {folder}", said, transport.address) from None
@@ -93,18 +90,6 @@ class Shipment:
         if len(self._written) > _MOST_TO_SYNC_BY_NAME:
             return ["-f", "."]
         return [*self._written, *dict.fromkeys(map(posixpath.dirname, self._written))]
-
-    def evicted(self) -> list[str]:
-        return over_budget(self._stored, self._used, self._budget)
-
-
-def over_budget(stored: Mapping[str, int], needed: Mapping[str, int], budget: int) -> list[str]:
-    """The least recently used files that must go, so that the rest fit beside the needed ones."""
-    room, evicted = budget - sum(needed.values()), []
-    for digest, size in stored.items():
-        if digest not in needed and (room := room - size) < 0:
-            evicted.append(digest)
-    return evicted
 
 
 def _copies_on_shelf(release: Release, shelf: Shelf) -> dict[str, str]:

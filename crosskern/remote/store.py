@@ -160,7 +160,7 @@ class Store:
 
         A draft stays in the work folder and switches nothing.
         """
-        shipment = Shipment(f"work/{self.pid}.stage", self.stored, self.budget, reuse=reuse)
+        shipment = Shipment(f"work/{self.pid}.stage", self.stored, reuse=reuse)
         for release in releases:
             shipment.add(release, self.name_for(release), self.shelves[release.shelf])
         if shipment.uploads:
@@ -172,8 +172,7 @@ class Store:
         else:
             calls += [("flush", *shipment.to_flush()), ("publish", *shipment.releases)]
             calls += (("prune", str(keep), release.shelf) for release in releases)
-        if evicted := shipment.evicted():
-            calls.append(("evict", self.pid, *evicted))
+        calls.append(("trim", str(self.budget >> 10), self.pid))
         steps = self.conversation.steps([*calls, then.call] if then else calls, _WRITING)
         compress = "@gzip" in self._hello and self.transport.address != "local"
         archive = shipment.finish(os.fsencode(steps), compress)
@@ -183,7 +182,7 @@ class Store:
     def make_room(self) -> None:
         """Drop what can be sent again, and what a rollback does not need."""
         pruning = (("prune", "2", shelf) for shelf in self.shelves)
-        self.ask(("evict", self.pid, *self.stored), *pruning, using=_WRITING)
+        self.ask(*pruning, ("trim", "0", self.pid), using=_WRITING)
 
     def start(self, command: Command) -> None:
         self.ask(command.call)

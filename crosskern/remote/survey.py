@@ -12,7 +12,7 @@ from crosskern.remote.release import Record, release_digest
 
 RELEASE_NAME = re.compile(r"([0-9]{1,9})-([0-9a-f]{16})\Z")
 _SUM = re.compile(r"([0-9a-f]{32,64})  \./(.+)\Z")
-_STORED = re.compile(r"-\S+ +\d+ +\d+ +\d+ +(\d{1,18}) .* ([0-9a-f]{32,64})\Z")
+_STORED = re.compile(r"-\S+ +(\d+) +\d+ +\d+ +(\d{1,18}) .* ([0-9a-f]{32,64})\Z")
 
 
 class Found(Struct, frozen=True):
@@ -84,5 +84,6 @@ def _read_record(written: str) -> Record | None:
 
 
 def read_stored(lines: Sequence[str]) -> dict[str, int]:
-    """The sizes of the stored files by hash, most recently used first."""
-    return {m[2]: int(m[1]) for m in map(_STORED.match, section(lines, "stored")) if m}
+    """What each stored file takes of the budget, by hash: nothing, if a release holds it too."""
+    found = map(_STORED.match, section(lines, "stored"))
+    return {m[3]: int(m[2]) if m[1] == "1" else 0 for m in found if m}

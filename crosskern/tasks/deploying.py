@@ -33,12 +33,10 @@ def deploy(target: "Target") -> Iterator[Outcome]:
 
 
 def _deployed(name: str, deployment: "Deployment", fields: dict[str, Any]) -> Outcome:
-    links = deployment.record.links
     if deployment.changed:
         lines = [
             f"{name}: deployed release {deployment.release}, {deployment.sent_bytes:,} bytes sent",
             f"  {deployment.folder}/{deployment.record.executable}",
-            *(f"  linked lib/{link} -> {goal}" for link, goal in links.items()),
         ]
     else:
         lines = [f"{name}: release {deployment.release} is up to date, nothing sent"]
@@ -52,7 +50,7 @@ def _deployed(name: str, deployment: "Deployment", fields: dict[str, Any]) -> Ou
             "changed": deployment.changed,
             "sent_bytes": deployment.sent_bytes,
             "folder": deployment.folder,
-            "links": links,
+            "links": deployment.record.links,
         },
     )
 

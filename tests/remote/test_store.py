@@ -303,6 +303,19 @@ def test_inputs_are_stored_once_checked_and_kept_within_the_budget(bench):
         assert store(a=a) == {}, "another program may be reading what would have to go"
 
 
+def test_a_large_library_is_shared_by_programs_and_goes_with_the_last_release(bench):
+    bench.settings = {"cache_mb": 0}
+    library = {"lib/libbig.so": bytes(300_000)}
+    assert bench.deploy("one", library) > 300_000
+    with bench.store(shelves=["exec/other"]) as store:
+        release = Release("exec/other", Record("x"), {"x": b"x", **library}, store.algorithm)
+        assert store.install([release], keep=1)["exec/other"] < 1000
+        store.remove(["exec/other"])
+    for word in ("two", "three", "four"):
+        bench.deploy(word)
+    assert max(path.stat().st_size for path in bench.home.rglob("*")) < 300_000
+
+
 def test_an_install_that_is_cut_short_leaves_nothing(bench):
     bench.deploy("one")
     before = bench.tree()
