@@ -1,10 +1,11 @@
 """Look for faults in a program with no board: in its source, its manifest and under checkers."""
 
+import operator
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from msgspec import Struct
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 
 from crosskern.board import Api
 from crosskern.board.loading import workstation_arch
+from crosskern.build.kernel_source import kernel_source
 from crosskern.data.jobs import jobs_from_files
 from crosskern.errors import BadInput, BuildFailed, CrosskernError
 from crosskern.findings import Finding
@@ -68,7 +70,7 @@ def check(
 
     manifest = program.manifest
     apis = [api for api in target.board.apis if api in program.apis and target.api in ("", api)]
-    files = dict.fromkeys(filter(None, map(program.kernel_file, apis)))
+    files = dict.fromkeys(path for api in apis for path in kernel_source(program, api).files)
     findings = [found for api in apis for found in signature_findings(program, api)]
     tune = dict(tune_values(target, program))
     tune |= {n: int(INT.scalar(value, n)) for n, value in settings.items() if n in manifest.tune}
@@ -175,15 +177,14 @@ def _sanitize(program: Program, run: Callable[[str, str], Examination]) -> Exami
 
 def _side_by_side(program: Program, checker: str, runs: list[partial[Examination]]) -> Examination:
     """Several runs of one checker as one, which is only as complete as the least of them."""
-    pool = ThreadPoolExecutor(len(runs))
-    with working(f"checking {program.name} with {checker}"):
-        others = [pool.submit(run) for run in runs[1:]]
-        done = [runs[0](), *(other.result() for other in others)]
-    pool.shutdown()
+    with working(f"checking {program.name} with {checker}"), ThreadPool(len(runs)) as pool:
+        done = pool.map(
+            operator.call, runs
+        )  # its threads, unlike an executor's, let Ctrl-C through
     findings = tuple(finding for each in done for finding in each.findings)
     if any(finding.severity == "error" for finding in findings):
-        errors = tuple(finding for finding in findings if finding.severity == "error")
-        return Examination(checker, max(1, *(each.cases for each in done)), errors)
+        causes = tuple(finding for finding in findings if finding.code != "wrong-result")
+        return Examination(checker, max(1, *(each.cases for each in done)), causes or findings)
     least = min(done, key=lambda each: (not each.error, each.cases))
     return replace(least, findings=findings)
 
@@ -229,7 +230,10 @@ def _together(static: list[Finding], examinations: list[Examination]) -> Checked
     unique: dict[object, Finding] = {}
     for finding in (*(found for each in examinations for found in each.findings), *static):
         detail = finding.summary if finding.code.startswith("argument") else ""
-        unique.setdefault((finding.code, finding.evidence[:1], detail), finding)
+        # Without line numbers, a checker's evidence starts with its own words.
+        placeless = finding.evidence[:1] and finding.evidence[0].startswith(sanitizer.NAME)
+        if not (placeless and any(finding.code == other.code for other in static)):
+            unique.setdefault((finding.code, finding.evidence[:1], detail), finding)
     findings = sorted(unique.values(), key=lambda finding: finding.severity != "error")
     for each in examinations:
         if each.reason:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 Side = Literal["board", "reference", "both", "neither"]
 _MEANINGS: dict[Side, str] = {
     "board": "agrees with the board, not with the reference: "
-    "the board is not to blame, so look at the kernel, reference.py and the tolerance",
+    "look at the kernel, reference.py and the tolerance",
     "reference": "agrees with the reference, not with the board: "
     "suspect undefined behaviour in the kernel (try `invoke check`), or the board's driver",
     "both": "agrees with both the board and the reference: the tolerance is only just missed",
@@ -125,7 +125,9 @@ class Judge:
         side: Side = "reference" if right.ok else "neither"
         if compare_outputs(manifest, outputs, own).ok:
             side = "both" if right.ok else "board"
-        return Opinion(side, worker.start(), f"second opinion: {worker.start()} {_MEANINGS[side]}")
+        same = " (the board is this workstation)" * (self._target.at == "local")
+        text = f"second opinion: {worker.start()}{same} {_MEANINGS[side]}"
+        return Opinion(side, worker.start(), text)
 
     def _start(self) -> Worker:
         """A write-once kernel falls back on pyopencl where cupy has no GPU."""
@@ -165,11 +167,22 @@ def kernels_for(
 
         cuda = cuda_source(program, source, values)
         options = ("-std=c++17", "-default-device", "-lineinfo", *cuda.options)
-        return Kernels(manifest, api, cuda.text, values, options, board=board.name)
+        return Kernels(
+            manifest, api, cuda.text, values, options, board=board.name, files=source.files
+        )
     options = manifest.options["opencl"]
     if not any("-cl-std=" in option for option in options):
         options = (language_option(board) if board.opencl else "-cl-std=CL1.2", *options)
     words = set(re.findall(r"\w+", " ".join((source.text, *options))))
     options += tuple(f"-D{name}={value}" for name, value in values.items() if name in words)
     any_device = bool(board.opencl and board.opencl.device == "any")
-    return Kernels(manifest, api, source.text, values, options, any_device, board=board.name)
+    return Kernels(
+        manifest,
+        api,
+        source.text,
+        values,
+        options,
+        any_device,
+        board=board.name,
+        files=source.files,
+    )

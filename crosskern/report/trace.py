@@ -26,7 +26,12 @@ def write_trace(path: Path, events: Sequence[Event], title: str) -> Path:
         entries.append({**work, "ph": "X", "ts": started, "dur": ended - started, "args": args})
         for name, begin, end in (("queued", queued, submitted), ("submitted", submitted, started)):
             if end > begin:
-                wait = {"name": name, "cat": name, "id": number + 1, "args": {"for": event.name}}
+                wait = {
+                    "name": name,
+                    "cat": name,
+                    "id2": {"local": hex(number)},
+                    "args": {"for": event.name},
+                }
                 entries += ({**wait, "ph": "b", "ts": begin}, {**wait, "ph": "e", "ts": end})
     listed = [{"pid": 1, "tid": 1, **entry} for entry in entries]
     write_if_changed(path, msgspec.json.encode({"displayTimeUnit": "ns", "traceEvents": listed}))

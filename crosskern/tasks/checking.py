@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
-from crosskern.errors import WrongResult
 from crosskern.tasks.command import program_task
+from crosskern.tasks.findings import exit_code, findings_text
 from crosskern.tasks.flags import pairs
 from crosskern.tasks.outcome import Outcome
 
@@ -35,13 +35,9 @@ def check(
     checked = checking.check(
         target, program, inputs=inputs, settings=settings, seed=seed, timeout=timeout
     )
-    errors = sum(finding.severity == "error" for finding in checked.findings)
-    lines = []
-    for finding in checked.findings:
-        if finding.code != "not-run":
-            lines.append(f"{finding.severity} [{finding.code}] {finding.summary}")
-            lines += (f"    {line}" for line in finding.evidence)
-            lines += [f"    fix: {finding.fix}"] if finding.fix else []
+    code = exit_code(checked.findings)
+    found = [finding for finding in checked.findings if finding.code != "not-run"]
+    lines = findings_text(found).splitlines()
     lines += (f"{program.name}: {each.checker}: {_story(each)}" for each in checked.examinations)
     checkers = [
         {
@@ -54,9 +50,9 @@ def check(
         for each in checked.examinations
     ]
     fields = {"program": program.name, "findings": checked.findings, "checkers": checkers}
-    if checked.error and not errors:
+    if checked.error and not code:
         return Outcome("\n".join(lines), fields, checked.error.exit_code, checked.error)
-    return Outcome("\n".join(lines), fields, WrongResult.exit_code if errors else 0)
+    return Outcome("\n".join(lines), fields, code)
 
 
 def _status(examination: "Examination") -> str:

@@ -8,10 +8,11 @@ from math import prod
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from crosskern.board.profile import Cuda, OpenCl
 from crosskern.data.arrays import Array
-from crosskern.errors import CrosskernError, ProgramFailed, TimedOut
+from crosskern.errors import BuildFailed, CrosskernError, ProgramFailed, TimedOut
 from crosskern.findings import Finding
 from crosskern.program.binding import shape_of
 from crosskern.program.job import Job
@@ -84,35 +85,63 @@ class Examiner:
     ) -> None:
         self.kernels, self.timeout, self.judge = kernels, timeout, judge
         self.trials = sorted(trials, key=lambda each: each.values)
-        self.root = kernels.manifest.path.parents[2]
         self.case = ""
         self.done = 0
         self.wrong: list[Finding] = []
 
     def with_oclgrind(self, tool: str, limits: OpenCl | Cuda) -> Examination:
-        digest = Digest(oclgrind.NAME, self.root)
-        unsupported: list[str] = []
-        with tempfile.NamedTemporaryFile("r", errors="replace") as log:
-            worker = Worker(self.kernels, oclgrind.command(tool, limits, Path(log.name)))
+        """Optimised code runs several times faster, but only unoptimised code is believed.
 
-            def read_log() -> None:
-                text = log.read()
-                unsupported.extend(filter(None, [oclgrind.gave_up(text)]))
-                for fault in oclgrind.faults(text):
-                    digest.add(fault, self.case, worker.launch, worker.placed.values())
+        The optimiser makes instructions that Oclgrind lacks, adds loads, and blurs lines.
+        """
+        quick, doubtful = self._simulate(self.kernels, tool, limits)
+        if not doubtful:
+            return quick
+        options = (*self.kernels.options, "-cl-opt-disable")
+        plain, _ = self._simulate(replace(self.kernels, options=options), tool, limits)
+        return (
+            quick if quick.findings and not plain.findings and plain.cases < quick.cases else plain
+        )
 
-            worker.before_launch = read_log
-            with closing(worker):
-                error = self._run(worker, read_log, lambda: bool(digest.findings or unsupported))
-        return self._conclude(oclgrind.NAME, digest, error, "".join(unsupported[:1]))
+    def _simulate(
+        self, kernels: Kernels, tool: str, limits: OpenCl | Cuda
+    ) -> tuple[Examination, bool]:
+        """Also whether Oclgrind complained of anything."""
+        self.case, self.done, self.wrong = "", 0, []
+        digest, unsupported = Digest(oclgrind.NAME, kernels.files), ""
+
+        def complained() -> bool:
+            nonlocal unsupported
+            text = log.read()
+            unsupported = unsupported or oclgrind.gave_up(text)
+            for fault in oclgrind.faults(text):
+                digest.add(fault, self.case, worker.launch, worker.placed.values())
+            return bool(digest.findings or unsupported)
+
+        with (
+            tempfile.NamedTemporaryFile("r", errors="replace") as log,
+            closing(Worker(kernels, oclgrind.command(tool, limits, Path(log.name)))) as worker,
+        ):
+            worker.before_launch = complained
+            error = self._run(worker, complained)
+            if error:
+                unsupported = unsupported or oclgrind.gave_up(worker.child.last_words())
+            doubtful = complained()
+        if isinstance(error, BuildFailed):
+            error.where, error.detail = (
+                oclgrind.restore_lines(t, kernels.text) for t in (error.where, error.detail)
+            )
+        return self._conclude(oclgrind.NAME, digest, error, unsupported), doubtful
 
     def with_sanitizer(self, executable: str, tool: str) -> Examination:
-        digest = Digest(sanitizer.NAME, self.root)
+        if tool != sanitizer.TOOLS[0]:
+            self.judge = None  # once is enough
+        digest = Digest(sanitizer.NAME, self.kernels.files)
         with tempfile.TemporaryDirectory() as folder:
             log = Path(folder, "log")
             with closing(Worker(self.kernels, sanitizer.command(executable, tool, log))) as worker:
-                error = self._run(worker, lambda: None, lambda: False)
-                worker.finish()
+                error = self._run(worker, lambda: False)
+                worker.child.finish(HANG_SECONDS)  # the log is whole only after a proper end
             text = log.read_text(errors="replace") if log.exists() else ""
         # A bad access ends the run, so the last launch is the faulty one. Races do not.
         launch = worker.launch if error else None
@@ -121,9 +150,8 @@ class Examiner:
         unsupported = "" if digest.findings or error else sanitizer.gave_up(text)
         return self._conclude(sanitizer.NAME, digest, error, unsupported)
 
-    def _run(
-        self, worker: Worker, read_log: Callable[[], None], enough: Callable[[], bool]
-    ) -> CrosskernError | None:
+    def _run(self, worker: Worker, spoilt: Callable[[], bool]) -> CrosskernError | None:
+        """`spoilt` reads the checker's log, and says whether it holds a complaint."""
         try:
             worker.start()
             end = time.monotonic() + (self.timeout or SECONDS)
@@ -135,27 +163,26 @@ class Examiner:
                 elif seconds * VALUES_A_SECOND < each.values and self.kernels.api == "opencl":
                     break
                 try:
-                    self._try(worker, each, time.monotonic() + seconds, seconds)
+                    self._try(worker, each, seconds, spoilt)
                 except TimedOut:
                     if must:
                         raise
                     break
-                finally:
-                    read_log()
                 self.done += 1
-                if enough():
+                if spoilt():
                     break
         except CrosskernError as error:
             return error
         return None
 
-    def _try(self, worker: Worker, each: Trial, end: float, seconds: float) -> None:
-        self.case = each.name
+    def _try(self, worker: Worker, each: Trial, seconds: float, spoilt: Callable[[], bool]) -> None:
+        self.case, end = each.name, time.monotonic() + seconds
         check = self.judge(each.frames) if self.judge and not self.wrong else None
         for index, job in enumerate(each.frames):
-            left = max(end - time.monotonic(), 0.1) if index else max(seconds, 0.1)
-            outputs = worker.run(job, reset=not index, timeout=round(left, 1))
-            if check and not (verdict := check(job, outputs)).ok:
+            outputs = worker.run(
+                job, reset=not index, timeout=max(round(end - time.monotonic(), 1), 0.1)
+            )
+            if check and not spoilt() and not (verdict := check(job, outputs)).ok:
                 self.wrong, check = [_wrong_result(each.name, verdict)], None
 
     def _conclude(

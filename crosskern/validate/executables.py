@@ -1,12 +1,9 @@
 """Run a custom program's own executable under a checker."""
 
-import os
 import shutil
-import signal
-import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,9 +11,8 @@ from msgspec.structs import replace
 from crosskern.board.profile import Cuda, OpenCl
 from crosskern.errors import CrosskernError, ProgramFailed, TimedOut
 from crosskern.program.custom import CustomProgram
-from crosskern.progress import log
-from crosskern.text import printable
 from crosskern.validate import oclgrind, sanitizer
+from crosskern.validate.children import Child
 from crosskern.validate.examination import HANG_SECONDS, Examination
 from crosskern.validate.faults import Digest, Fault, Place
 
@@ -35,20 +31,26 @@ def under_oclgrind(
         replace(fault, places=tuple(found.get(place) or place for place in fault.places))
         for fault in oclgrind.faults(text)
     )
-    return _conclude(oclgrind.NAME, faults, error, oclgrind.gave_up(text))
+    return _conclude(program, oclgrind.NAME, faults, error, oclgrind.gave_up(text))
 
 
 def under_sanitizer(
     program: CustomProgram, executable: Path, tool: str, kind: str, timeout: float | None
 ) -> Examination:
     text, error = _run(program, executable, lambda to: sanitizer.command(tool, kind, to), timeout)
-    return _conclude(sanitizer.NAME, sanitizer.faults(text), error, sanitizer.gave_up(text))
+    return _conclude(
+        program, sanitizer.NAME, sanitizer.faults(text), error, sanitizer.gave_up(text)
+    )
 
 
 def _conclude(
-    checker: str, faults: Iterator[Fault], error: CrosskernError | None, gave_up: str
+    program: CustomProgram,
+    checker: str,
+    faults: Iterator[Fault],
+    error: CrosskernError | None,
+    gave_up: str,
 ) -> Examination:
-    digest = Digest(checker, Path.cwd())
+    digest = Digest(checker, program.sources)
     for fault in faults:
         digest.add(fault)
     if digest.findings:
@@ -69,35 +71,19 @@ def _run(
 ) -> tuple[str, CrosskernError | None]:
     """The checker's log, and how the program failed if it did."""
     seconds = timeout or HANG_SECONDS
-    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as output:
+    error: CrosskernError | None = None
+    with tempfile.TemporaryDirectory() as scratch:
         folder, checker_log = Path(scratch, "work"), Path(scratch, "log")
         shutil.copytree(program.folder, folder, ignore_dangling_symlinks=True)
         command = [*under(checker_log), str(executable), *program.settings.args]
-        log.debug(" ".join(command))
-        with subprocess.Popen(
-            command,
-            cwd=folder,
-            env={**os.environ, **program.settings.env},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=output,
-            start_new_session=True,
-        ) as child:
-            error: CrosskernError | None = None
-            try:
-                if status := child.wait(seconds):
-                    output.seek(max(0, output.seek(0, os.SEEK_END) - 300))
-                    words = printable(" ".join(output.read().decode(errors="replace").split()))
-                    error = ProgramFailed(
-                        f"{program.name} ended here with status {status}: {words}"
-                    )
-            except subprocess.TimeoutExpired:
+        with closing(Child(command, program.settings.env, folder)) as child:
+            if (status := child.finish(seconds)) is None:
                 error = TimedOut(
                     f"{program.name} was stopped after {seconds:g} s", "raise --timeout"
                 )
-            finally:
-                with suppress(ProcessLookupError):
-                    os.killpg(child.pid, signal.SIGKILL)
+            elif status:
+                words = " ".join(child.last_words().split())[-300:]
+                error = ProgramFailed(f"{program.name} ended here with status {status}: {words}")
         return checker_log.read_text(errors="replace") if checker_log.exists() else "", error
 
 

@@ -1,7 +1,7 @@
 """Turn the thousands of errors in a checker's log into a few findings that name the mistake."""
 
 import linecache
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -27,7 +27,8 @@ class Place(Struct, frozen=True):
 
     @property
     def text(self) -> str:
-        return linecache.getline(self.file, self.line).strip()
+        linecache.checkcache(self.file)
+        return linecache.getline(self.file, self.line).strip()[:200]
 
 
 class Fault(Struct, frozen=True):
@@ -48,9 +49,9 @@ class Fault(Struct, frozen=True):
 class Digest:
     """Faults of one mistake on one line become one finding."""
 
-    def __init__(self, checker: str, root: Path) -> None:
-        """The log's file names start from `root`."""
-        self._checker, self._root = checker, root
+    def __init__(self, checker: str, files: Sequence[Path]) -> None:
+        """A log gives only the ends of the paths of `files`, or their bare names."""
+        self._checker, self._files = checker, files
         self._found: dict[tuple[str, object], tuple[Finding, str]] = {}
 
     def add(
@@ -60,8 +61,7 @@ class Digest:
         launch: Launch | None = None,
         buffers: Collection[Placed] = (),
     ) -> None:
-        places = tuple(Place(str(self._root / place.file), place.line) for place in fault.places)
-        fault = replace(fault, places=places)
+        fault = replace(fault, places=tuple(map(self._in_full, fault.places)))
         buffer = _nearest(fault, buffers)
         code, problem, fix = _name(fault, launch, buffer)
         key = (code, frozenset(fault.places) or fault.kernel)
@@ -76,9 +76,14 @@ class Digest:
         elif case:
             evidence.append(f"in {case}")
         evidence.append(f"{self._checker}: {fault.said}")
-        kernel = fault.kernel or (launch.kernel if launch else "")
+        kernel = launch.kernel if launch else fault.kernel
         summary = f"kernel '{kernel}' {problem}" if kernel else f"the program {problem}"
         self._found[key] = Finding(code, "error", summary, tuple(evidence), fix), fault.action
+
+    def _in_full(self, place: Place) -> Place:
+        ending = "/" + place.file.lstrip("./")
+        full = next((str(path) for path in self._files if str(path).endswith(ending)), place.file)
+        return Place(full, place.line)
 
     @property
     def findings(self) -> list[Finding]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from math import prod
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -39,6 +40,7 @@ class Kernels(Struct, frozen=True):
     cpu_steps: bool = False  # `cpu_device` is 1 if this is set and the device is a CPU
     under_checker: bool = False
     board: str = ""
+    files: tuple[Path, ...] = ()
 
 
 class OverLimit(ProgramFailed):

@@ -76,9 +76,9 @@ def faults(log: str, block: Sizes = ()) -> Iterator[Fault]:
         distant = not gap or int(re.sub(r"\D", "", gap[1])) > NEAR
         yield Fault(
             kind,
-            lines[0].partition(" access at ")[0].removeprefix("Error: "),
+            re.sub(r"^Error: | at .*", "", lines[0]) + " and another" * (kind == "race"),
             kernel[1] if kernel else "",
-            tuple(Place(file, int(line)) for file, line in _PLACE.findall(entry)),
+            tuple(Place(file, int(line)) for file, line in reversed(_PLACE.findall(entry))),
             access[2] if access else "",
             space,
             target,

@@ -130,4 +130,4 @@ def _choose_device(requires: Sequence[str]) -> Any:
     if not able:
         lacking = sorted(set(requires) - set(devices[0].extensions.split()))
         raise ProgramFailed(f"{devices[0].name.strip()} lacks {', '.join(lacking)}")
-    return max(able, key=lambda device: bool(device.type & cl.device_type.GPU))
+    return max(able, key=lambda device: not device.type & cl.device_type.CPU)

@@ -3,9 +3,7 @@
 import os
 import pickle
 import signal
-import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -15,8 +13,8 @@ from typing import IO, Any
 from crosskern.data.arrays import Array
 from crosskern.errors import CrosskernError, ProgramFailed, TimedOut
 from crosskern.program.job import Job
-from crosskern.progress import log
 from crosskern.text import printable
+from crosskern.validate.children import Child
 from crosskern.validate.launcher import Backend, Kernels, Launch, Launcher, Placed
 
 START_SECONDS = 120
@@ -31,22 +29,12 @@ class Worker:
     ) -> None:
         self.placed: dict[str, Placed] = {}
         self.launch: Launch | None = None
-        self.before_launch: Callable[[], None] = lambda: None
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the child
+        self.before_launch: Callable[[], object] = lambda: None
         answers, theirs = os.pipe()
         self._answers = os.fdopen(answers, "rb")
         command = [*under, sys.executable, "-P", "-m", __name__, str(theirs)]
-        log.debug(" ".join(command))
         try:
-            self._child = subprocess.Popen(
-                command,
-                stdin=subprocess.PIPE,
-                stdout=self._output,
-                stderr=subprocess.STDOUT,
-                pass_fds=[theirs],
-                env={**os.environ, "OPENBLAS_NUM_THREADS": "1", **env},
-                start_new_session=True,
-            )
+            self.child = Child(command, {"OPENBLAS_NUM_THREADS": "1", **env}, pass_fds=[theirs])
         finally:
             os.close(theirs)
         self._kernels = kernels
@@ -63,44 +51,29 @@ class Worker:
         outputs: dict[str, Array] = self._ask((job, reset, timeout), timeout)
         return outputs
 
-    def finish(self) -> None:
-        """Let the child end by itself, so that a checker completes its log."""
-        assert self._child.stdin
-        with suppress(OSError, subprocess.TimeoutExpired):
-            self._child.stdin.close()
-            self._child.wait(GRACE_SECONDS)
-
     def close(self) -> None:
-        self._kill()
-        self.finish()
+        self.child.close()
         self._answers.close()
-        self._output.close()
-
-    def _kill(self) -> None:
-        if self._child.returncode is None:
-            with suppress(ProcessLookupError):
-                os.killpg(self._child.pid, signal.SIGKILL)
 
     def _ask(self, request: object, timeout: float) -> Any:
-        assert self._child.stdin
         late = threading.Event()
 
         def stop() -> None:
             late.set()
-            self._kill()
+            self.child.kill()
 
         deadline = threading.Timer(timeout, stop)
         deadline.daemon = True
         deadline.start()
         try:
-            _send(self._child.stdin, request)
+            _send(self.child.stdin, request)
             while isinstance(answer := pickle.load(self._answers), Placed | Launch):
                 self.before_launch()
                 if isinstance(answer, Placed):
                     self.placed[answer.name] = answer
                 else:
                     self.launch = answer
-                _send(self._child.stdin, None)
+                _send(self.child.stdin, None)
         except (EOFError, OSError, pickle.UnpicklingError):
             raise self._lost(timeout if late.is_set() else 0) from None
         finally:
@@ -114,12 +87,11 @@ class Worker:
         where = self.launch.where if self.launch else ""
         if timeout:
             return TimedOut(f"{what} was stopped after {timeout:g} s", where=where)
-        self.finish()
-        status = self._child.returncode or 0
+        status = self.child.finish(GRACE_SECONDS) or 0
         ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - 1000))
-        detail = printable(self._output.read().decode(errors="replace"))
-        return ProgramFailed(f"{what} crashed ({ending})", where=where, detail=detail)
+        return ProgramFailed(
+            f"{what} crashed ({ending})", where=where, detail=self.child.last_words()
+        )
 
 
 def _send(stream: IO[bytes], message: object) -> None:

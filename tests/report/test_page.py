@@ -107,7 +107,7 @@ def test_the_trace_has_every_stage_in_microseconds(report, tmp_path):
     entries = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     work = [(e["name"], e["ts"], e["dur"]) for e in entries if e["ph"] == "X"]
     assert work == [("src", 9, 391), ("blur", 410, 1490), ("dst", 1950, 350)]
-    waits = [(e["name"], e["ph"], e["ts"]) for e in entries if e.get("id") == 2]
+    waits = [(e["name"], e["ph"], e["ts"]) for e in entries if e.get("id2") == {"local": "0x1"}]
     assert waits == [
         ("queued", "b", 5), ("queued", "e", 30), ("submitted", "b", 30), ("submitted", "e", 410)
     ]  # fmt: skip

@@ -160,7 +160,7 @@ local = [8, 1]
 """
 IMAGE_KERNELS = {
     "kernel.cl": """
-        __kernel void mirror(__read_only image2d_t src, __global float *dst, int w, __local float *row)
+        kernel void mirror(read_only image2d_t src, global float *dst, int w, local float *row)
         {
             const sampler_t nearest = CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_NEAREST;
             int x = get_global_id(0), y = get_global_id(1);
@@ -226,4 +226,4 @@ def test_a_kernel_that_hangs_or_crashes_takes_only_the_child(project, body, fail
         worker.run(job, reset=True, timeout=1.5 if failure is TimedOut else 60)
     worker.close()
     with pytest.raises(ProcessLookupError):
-        os.killpg(worker._child.pid, 0)
+        os.killpg(worker.child.process.pid, 0)
