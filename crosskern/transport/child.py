@@ -49,6 +49,9 @@ class ChildWire:
         self._child.wait()
         self._exited.set()
 
+    def await_acceptance(self, estimate: float) -> None:
+        self._exited.wait(estimate)
+
     def send(self, data: memoryview) -> None:
         with self._sending:
             while data:

@@ -105,6 +105,9 @@ class _ChannelWire:
         self._address = address
         self._closed = False
 
+    def await_acceptance(self, estimate: float) -> None:
+        self._channel.event.wait(60)
+
     def send(self, data: memoryview) -> None:
         with suppress(*_LINK_ERRORS):
             while data and not self.ended and (sent := self._channel.send(bytes(data[:_PIECE]))):

@@ -46,6 +46,9 @@ class ShellProcess(Process):
         with suppress(BrokenPipeError):  # The first read or wait says why there is no shell.
             self.write(request)
 
+    def await_acceptance(self, estimate: float) -> None:
+        self._wire.await_acceptance(estimate)
+
     def await_greeting(self) -> str:
         """Pass over what start-up files print. Returns the name of the launcher's parent."""
         deadline = Deadline(_LOGIN_SECONDS)

@@ -70,7 +70,7 @@ class ShellTransport(Transport):
                 began = time.monotonic()
                 process = unless_greeted.enter_context(self._open_process())
                 if not alone and self._on_dropbear:
-                    time.sleep(max(0, began + self._opening_seconds - time.monotonic()))
+                    process.await_acceptance(1.5 * self._opening_seconds)
                 self._server = process.await_greeting()
                 if alone:
                     self._opening_seconds = min(time.monotonic() - began, _LONGEST_SILENCE)

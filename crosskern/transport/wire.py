@@ -15,6 +15,9 @@ class Refused(Exception):
 class Wire(Protocol):
     """A passed timeout raises TimeoutError; a lost board raises Unreachable."""
 
+    def await_acceptance(self, estimate: float) -> None:
+        """Wait until the server has taken or refused the command; failing that, for `estimate`."""
+
     def send(self, data: memoryview) -> None:
         """Send everything, or raise BrokenPipeError."""
 
