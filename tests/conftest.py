@@ -4,4 +4,5 @@ pytest_plugins = [
     "tests.support.emulator",
     "tests.support.manifests",
     "tests.support.ssh",
+    "tests.support.toolchains",
 ]

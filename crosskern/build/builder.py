@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_SETTINGS = ("CROSSKERN_CACHE", "CROSSKERN_OPENCL_HEADERS")
-
 
 class Order(NamedTuple):
     program: Program
@@ -157,8 +155,8 @@ class Builder:
         package = Path(__file__).parent.parent
         folders = (package / "build", package / "program", BUNDLED / "host_src" / "runtime")
         files = sorted(entry.path for f in folders for entry in os.scandir(f) if entry.is_file())
-        settings = list(map(os.environ.get, _SETTINGS))
-        return stamp.digest(self.choice.key, list(map(stamp.status, files)), settings)
+        headers = os.environ.get("CROSSKERN_OPENCL_HEADERS")
+        return stamp.digest(self.choice.key, list(map(stamp.status, files)), headers)
 
     @cached_property
     def _templates(self) -> str:

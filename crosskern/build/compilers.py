@@ -184,7 +184,10 @@ def _on_libc_of_sysroot(toolchain: Toolchain) -> Toolchain:
     assert sysroot and mended
     root = f"--sysroot={mended}"
     own = _include_search(toolchain)
-    compiler = [folder for folder in own if re.search(r"/(gcc|clang)/.*/include(-fixed)?$", folder)]
+    question = "-print-resource-dir" if toolchain.kind == "clang" else "-print-file-name=include"
+    said = _ask(toolchain.environment, toolchain.cc, question).stdout.strip()
+    built_in = os.path.realpath(said.removesuffix("/include") + "/include")
+    compiler = [folder for folder in own if folder.removesuffix("-fixed") == built_in]
     library = [str(mended / name) for name in sysroot.cxx_include_folders]
     library = library or [folder for folder in own if "/c++/" in folder]
     c = [*compiler, *(str(mended / name) for name in sysroot.include_folders)]

@@ -7,10 +7,11 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from crosskern.artifact import Artifact
 from crosskern.board import Api
-from crosskern.build import libraries, nvcc, opencl, shared_parts, wrappers
+from crosskern.build import libraries, machines, nvcc, opencl, shared_parts, wrappers
 from crosskern.build.audit import audit
 from crosskern.build.cuda_toolkit import Toolkit, find_toolkit
 from crosskern.build.diagnosis import LIBCXX_REMEDY, explain
@@ -61,6 +62,15 @@ class _Named:
         packages = [name for name in settings.packages if not libraries.is_provided(name)]
         ask = partial(libraries.package_flags, packages, toolchain, where=program.where("packages"))
         self.cflags = [*libraries.anchored(settings.cflags, program.folder), *ask("--cflags")]
+        for flag in (*self.cflags, *board.toolchain.cflags):
+            if flag.startswith("-mfloat-abi=") and ("hard" in flag) != machines.is_hard_float(
+                board
+            ):
+                raise BuildFailed(
+                    f"{flag} would mix soft-float and hard-float code: "
+                    f"{board.name} is {machines.description(board)}",
+                    "take the flag out",
+                )
         ldflags = [*libraries.anchored(settings.ldflags, program.folder), *ask("--libs")]
         folders = [Path(f[2:]) for f in (*ldflags, *board.toolchain.ldflags) if f.startswith("-L")]
         self.finder = libraries.Finder(board, toolchain, [lib / board.arch, lib, *folders])
@@ -109,13 +119,15 @@ class _Planner:
     def _choose_toolchain(self) -> tuple[Toolchain, _Named]:
         toolchain = self.builder.toolchain(gcc="cuda" in self.languages)
         named = _Named(self.builder, self.program, toolchain)
-        if toolchain.kind == "zig" and not self.board.toolchain.kind:
-            for library in named.found:
-                if library.uses_libstdcxx and ("c++" in self.languages or not library.soname):
-                    name = self.program.name
-                    log.info("%s uses libstdc++, so gcc builds %s", library.path.name, name)
-                    toolchain = self.builder.toolchain(gcc=True)
-                    return toolchain, _Named(self.builder, self.program, toolchain)
+        # Even where it links, the two disagree on the layout of every std::vector in a struct.
+        for library in named.found if toolchain.kind == "zig" else ():
+            if library.uses_libstdcxx and ("c++" in self.languages or not library.soname):
+                reason = f"{library.path.name} uses libstdc++"
+                if self.board.toolchain.kind:
+                    raise BuildFailed(f"{reason}, and zig's C++ library is libc++", LIBCXX_REMEDY)
+                log.info("%s, so gcc builds %s", reason, self.program.name)
+                toolchain = self.builder.toolchain(gcc=True)
+                return toolchain, _Named(self.builder, self.program, toolchain)
         return toolchain, named
 
     def plan(self) -> Plan[Artifact]:
@@ -167,7 +179,7 @@ class _Planner:
         return [make(api, names).result for api, names in functions.items()]
 
     def _compile(self, source: Path, flags: list[str], headers: list[str]) -> Step:
-        output = self.folder / OBJECTS / f"{_inside(source, self.program)}.o"
+        output = self.folder / OBJECTS / f"{quote(os.fsencode(_inside(source, self.program)))}.o"
         file = self.rendered.get(source, source)
         flags = flags if file == source else [*flags, f"-I{source.parent}"]
         if language(source) != "cuda":
@@ -211,12 +223,6 @@ class _Planner:
         self, links: list[Step], products: list[Path], copies: dict[Path, Path]
     ) -> Artifact:
         linked = [audit(step.output, self.board, self.toolchain.floor) for step in links]
-        uses_cxx = any(symbol.name.startswith("_Z") for elf in linked for symbol in elf.imports)
-        for library in self.named.found:
-            # It can link, and still disagree on the layout of every std::vector in a struct.
-            if self.toolchain.kind == "zig" and uses_cxx and library.uses_libstdcxx:
-                problem = f"{library.path.name} uses libstdc++, and zig's C++ library is libc++"
-                raise BuildFailed(problem, LIBCXX_REMEDY)
         for step, product in zip(links, products, strict=True):
             publish(step.output, product)
         for product, original in copies.items():

@@ -22,7 +22,7 @@ _UNDEFINED = re.compile(r"undefined (?:symbol: |reference: |reference to [`'])([
 _UNDECLARED = re.compile(r"(?:undeclared|implicit declaration of) \w+ .(\w+).|.(\w+). was not decl")
 _NO_HEADER = re.compile(r"'(.+)' file not found|error: (.+): No such file or directory")
 _NO_LIBRARY = re.compile(
-    r"(?:cannot find|unable to find library) -l([\w.+-]+)|system library '(.+?)'"
+    r"(?:cannot find|unable to find library) -l([\w.+-]+)|system library .([\w.+-]+)"
 )
 LIBCXX_REMEDY = 'set toolchain.kind = "gcc", with toolchain.sysroot if the board\'s system is older'
 
@@ -65,9 +65,7 @@ def explain(
 
 
 def _target(board: Board, toolchain: Toolchain, output: str) -> Iterator[Problem]:
-    unknown_cpu = (
-        r"unknown CPU|unrecognized -mcpu|(unknown|bad) value .* .-m(cpu|arch)|to option .-mcpu"
-    )
+    unknown_cpu = r"unknown CPU|unrecognized -mcpu|(unknown|bad) value .* .-m(cpu|arch)|(option|support) .-mcpu"
     if board.cpu.model and re.search(unknown_cpu, output):
         yield (
             f"{toolchain.kind} does not know the CPU '{board.cpu.model}'",

@@ -10,12 +10,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from crosskern.board import Board
 from crosskern.build import machines
 from crosskern.build.sysroots import Sysroot
 from crosskern.build.toolchain import Toolchain
 from crosskern.elf import Elf, NotElf, read_elf, read_elf_file
+from crosskern.elf.attributes import float_abis
 from crosskern.errors import BadInput, BuildFailed
 from crosskern.places import shown
 
@@ -101,7 +103,7 @@ class Finder:
         if start == b"!<arch>\n":
             content = path.read_bytes()
             if (first := content.find(b"\x7fELF")) > 0:
-                self._check(read_elf(io.BytesIO(content[first:]), shown(path)), path)
+                self._check(read_elf(io.BytesIO(content[first:]), shown(path)), path, content)
             return Library(path, None, private, bool(_USES_LIBSTDCXX.search(content)))
         try:
             elf = read_elf_file(path)
@@ -110,7 +112,7 @@ class Finder:
                 return Library(path, None, private, uses_libstdcxx=False)
             hint = "unpack it again on Linux: Windows turns links into text or empty files"
             raise BuildFailed(error.message, hint) from None
-        self._check(elf, path)
+        self._check(elf, path, path.read_bytes() if elf.kind == "object" else b"")
         soname = (elf.soname or path.name) if elf.kind == "library" else None
         if soname and "/" in soname:
             raise BuildFailed(
@@ -119,7 +121,10 @@ class Finder:
             )
         return Library(path, soname, private, "libstdc++.so.6" in elf.needed, elf.needed)
 
-    def _check(self, elf: Elf, path: Path) -> None:
+    def _check(self, elf: Elf, path: Path, objects: bytes) -> None:
+        # Zig's and Clang's linker lets a soft-float object in, and its floats are then garbage.
+        if elf.machine == "arm" and (other := float_abis(objects) - {self.board.cpu.float_abi}):
+            elf = replace(elf, float_abi=other.pop())
         if not machines.suits(elf, self.board):
             raise BuildFailed(
                 f"{shown(path)} is for {elf.description}, "

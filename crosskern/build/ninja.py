@@ -4,8 +4,9 @@ import os
 import re
 import shlex
 import shutil
+import site
 import subprocess
-import sysconfig
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -25,7 +26,8 @@ class Step(Struct, frozen=True):
     inputs: tuple[Path, ...]
     compiles: bool = False  # from inputs[0]; the command writes `depfile`
     launcher: tuple[str, ...] = ()  # goes before the command, and is of no interest to editors
-    listed: tuple[str, ...] = ()  # the words of OUTPUT.rsp, for a command that would be too long
+    # For OUTPUT.rsp, where a command would be too long. Compilers disagree on how to quote there.
+    listed: tuple[Path, ...] = ()
 
     @property
     def depfile(self) -> Path:
@@ -39,8 +41,7 @@ class Printed(Struct, frozen=True):
 
 def installed_program(name: str) -> str:
     """A program from one of crosskern's Python dependencies, whose folder need not be on PATH."""
-    schemes = (sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user"))
-    folders = [*(sysconfig.get_path("scripts", scheme) for scheme in schemes), *os.get_exec_path()]
+    folders = [os.path.dirname(sys.executable), *os.get_exec_path(), f"{site.getuserbase()}/bin"]
     if found := shutil.which(name, path=os.pathsep.join(folders)):
         return found
     raise BadInput(f"{name} is not installed", f"install it with: pip install {name}")
@@ -52,7 +53,7 @@ def environment() -> dict[str, str]:
     return kept | {"LC_MESSAGES": "C", "LANGUAGE": "C"}
 
 
-def steps_text(steps: Iterable[Step]) -> str:
+def steps_text(steps: Iterable[Step], workshop: Path) -> str:
     lines = ["bar = |", "rule run", "  command = $run", "  description = $label"]
     for step in steps:
         inputs = " ".join(map(_path, step.inputs))
@@ -64,9 +65,9 @@ def steps_text(steps: Iterable[Step]) -> str:
             *([f"  depfile = {_value(str(step.depfile))}"] if step.compiles else []),
         ]
         if step.listed:
-            quoted = ('"' + re.sub(r'(["\\])', r"\\\1", word) + '"' for word in step.listed)
+            names = (os.path.relpath(path, workshop) for path in step.listed)
             lines.append(f"  rspfile = {_value(str(step.output))}.rsp")
-            lines.append(f"  rspfile_content = {_value(' '.join(quoted))}")
+            lines.append(f"  rspfile_content = {_value(' '.join(names))}")
     return "\n".join(lines) + "\n"
 
 

@@ -13,7 +13,7 @@ import msgspec
 from crosskern.build import ninja, stamp
 from crosskern.build.engine import Made, Unit
 from crosskern.errors import CrosskernError
-from crosskern.places import write_if_changed
+from crosskern.places import cache_folder, write_if_changed
 from crosskern.progress import log, working
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ def remake(workshop: Path, units: Sequence[Unit[T]]) -> dict[Path, Made[T] | Cro
     attempts: list[_Attempt[T]] = []
     for unit in units:
         try:
-            attempts.append(_Attempt(unit))
+            attempts.append(_Attempt(unit, workshop))
         except CrosskernError as error:
             done[unit.folder] = error
     if not attempts:
@@ -82,8 +82,9 @@ def write_indexes(workshop: Path) -> None:
 
 
 class _Attempt(Generic[T]):
-    def __init__(self, unit: Unit[T]) -> None:
+    def __init__(self, unit: Unit[T], workshop: Path) -> None:
         self.unit = unit
+        self.our_places = (f"{workshop}/", f"{cache_folder('build')}/")
         last = stamp.load(unit.folder)
         self.started = stamp.begin(unit.folder)
         # Marked before they are read: an edit made during the build then counts as a change.
@@ -105,7 +106,7 @@ class _Attempt(Generic[T]):
             step.output.parent.mkdir(parents=True, exist_ok=True)
         commands = msgspec.json.encode(ninja.compile_commands(plan.steps, unit.folder))
         write_if_changed(unit.folder / _COMMANDS, commands)
-        steps = os.fsencode(ninja.steps_text(plan.steps))
+        steps = os.fsencode(ninja.steps_text(plan.steps, workshop))
         self.new_steps = write_if_changed(unit.folder / _STEPS, steps) or not last
 
     def _own(self, paths: Iterable[str], but: Iterable[str | Path]) -> list[Path]:
@@ -165,7 +166,8 @@ class _Attempt(Generic[T]):
         if path in self.marks:
             return self.marks[path]
         mark = stamp.mark(path, self.started)
-        return stamp.UNKNOWN if stamp.changed_at(mark) >= self.started else mark
+        edited_meanwhile = stamp.changed_at(mark) >= self.started
+        return stamp.UNKNOWN if edited_meanwhile and not path.startswith(self.our_places) else mark
 
 
 def hiding_places(used: Iterable[str | Path], search: Sequence[Path]) -> set[str]:

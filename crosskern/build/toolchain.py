@@ -77,7 +77,7 @@ class Toolchain(Struct, frozen=True):
     ) -> Step:
         """An executable, or with `soname` a shared library. `libraries` are named in `flags`."""
         kind = ("-shared", f"-Wl,-soname,{soname}") if soname else self.run_path_flags
-        listed = tuple(map(str, inputs)) if len(inputs) > _MOST_NAMED_INPUTS else ()
+        listed = tuple(inputs) if len(inputs) > _MOST_NAMED_INPUTS else ()
         objects = [f"@{output}.rsp"] if listed else map(str, inputs)
         # Zig picks its runtime by -O2, and without it first builds a sanitizer for 20 s.
         command = (*self.driver(language), "-O2", *kind, "-o", str(output), *objects)
