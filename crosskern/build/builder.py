@@ -1,6 +1,7 @@
 """Builds programs for one board. When nothing changed, it only compares stamps."""
 
 import os
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
     from crosskern.build.toolchain import Toolchain
 
 T = TypeVar("T")
+
+# A manifest's file:line texts, which are spelt from the current folder and shape no output.
+_PLACE = re.compile(r"where='[^']*'")
 
 
 class Order(NamedTuple):
@@ -130,7 +134,7 @@ class Builder:
         described: tuple[object, ...]
         if isinstance(program, KernelProgram):
             sources = [path for path in (program.kernel_file(api),) if path]
-            described = (repr(program.manifest), dict(tune), self._templates)
+            described = (_PLACE.sub("", repr(program.manifest)), dict(tune), self._templates)
         else:
             sources = [*program.sources, *program.templates]
             profile = (self.board, self._templates) if program.templates else ()

@@ -37,7 +37,7 @@ def find_toolchain(choice: Choice, overlay_folder: Path, *, gcc: bool = False) -
         toolchain = _installed(choice, _clang(board), overlay_folder)
     else:
         toolchain = _installed(
-            choice, find_sdk(board) if wanted.sdk else _gcc(board), overlay_folder
+            choice, find_sdk(board) if kind == "sdk" or wanted.sdk else _gcc(board), overlay_folder
         )
     ldflags = (*wanted.ldflags, *toolchain.ldflags)
     return replace(toolchain, cflags=wanted.cflags, ldflags=ldflags)

@@ -24,6 +24,10 @@ _NO_HEADER = re.compile(r"'(.+)' file not found|error: (.+): No such file or dir
 _NO_LIBRARY = re.compile(
     r"(?:cannot find|unable to find library) -l([\w.+-]+)|system library .([\w.+-]+)"
 )
+_UNKNOWN_CPU = re.compile(
+    r"unknown (target )?CPU|unrecognized -mcpu"
+    r"|(unknown|bad) value .* .-m(cpu|arch)|(option|support) .-mcpu"
+)
 LIBCXX_REMEDY = 'set toolchain.kind = "gcc", with toolchain.sysroot if the board\'s system is older'
 
 
@@ -65,8 +69,7 @@ def explain(
 
 
 def _target(board: Board, toolchain: Toolchain, output: str) -> Iterator[Problem]:
-    unknown_cpu = r"unknown CPU|unrecognized -mcpu|(unknown|bad) value .* .-m(cpu|arch)|(option|support) .-mcpu"
-    if board.cpu.model and re.search(unknown_cpu, output):
+    if board.cpu.model and _UNKNOWN_CPU.search(output):
         yield (
             f"{toolchain.kind} does not know the CPU '{board.cpu.model}'",
             'correct cpu.model in the profile, or set it to "" for code that suits any',

@@ -22,7 +22,7 @@ def compile_step(
     targets.append(f"-gencode=arch=compute_{max(gpu.sms)},code=compute_{max(gpu.sms)}")
     command = (
         *(str(toolkit.nvcc), "-ccbin", str(compiler), "-x", "cu", "-O2", "-g", "--threads", "0"),
-        *("-Xcompiler=-fPIC", "-D_FILE_OFFSET_BITS=64", *targets, *flags),
+        *("-lineinfo", "-Xcompiler=-fPIC", "-D_FILE_OFFSET_BITS=64", *targets, *flags),
         *(f"-I{folder}" for folder in toolkit.include_folders),
         *("-MD", "-MF", f"{output}.d", "-c", str(source), "-o", str(output)),
     )

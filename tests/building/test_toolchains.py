@@ -27,7 +27,7 @@ THROWS = """
     static struct Early { std::string word{"constructed"}; } early;
     int main() {
         try { throw std::runtime_error(early.word + " and caught"); }
-        catch (const std::exception &error) { std::printf("%s %d", error.what(), _GLIBCXX_RELEASE); }
+        catch (const std::exception &e) { std::printf("%s %d", e.what(), _GLIBCXX_RELEASE); }
     }
 """
 
