@@ -18,14 +18,14 @@ _HERE = Path(__file__).parent
 _RECIPE = ("image.py", "kernel.py", "disks.py", "initramfs.sh")
 _PACKAGES = (
     *("busybox", "dropbear-bin", "libc-bin", "base-files", "gdbserver"),
-    *("ocl-icd-libopencl1", "pocl-opencl-icd", "clinfo", "bash"),
+    *("ocl-icd-libopencl1", "pocl-opencl-icd", "clinfo", "bash", "musl"),
 )
 # Pulled in by Clang, but never used by PoCL.
 _UNUSED_PACKAGES = re.compile(r"libclang1-|lib\w+san\d|libobjc|libgc1|llvm-.*-linker-tools")
 _UNUSED_PATHS = (
     *(f"usr/share/{name}" for name in ("doc", "info", "locale", "man", "lintian")),
     *("usr/lib/*/gconv", "usr/lib/llvm-*/lib/libPolly*", "usr/lib/llvm-*/lib/clang/*/lib"),
-    *("usr/bin/*gold", "usr/bin/*dwp", "usr/lib/linux-image-*"),
+    *("usr/bin/*gold", "usr/bin/*dwp", "usr/lib/linux-image-*", "etc/ld-musl*"),
 )
 # PoCL needs a linker. The other programs are put out of the way, as on a minimal board.
 _ON_PATH = re.compile(r"busybox|dropbear|ldconfig|gdbserver|clang.*|(.*-)?ld(\.bfd)?")
@@ -100,6 +100,11 @@ def _keep_minimal_tools(root: Path) -> None:
                 tool.rename(root / "opt/tools" / tool.name)
             elif not _ON_PATH.fullmatch(tool.name):
                 tool.unlink()
+    [musl] = root.glob("lib/*-musl*/libc.so")
+    [loader] = root.glob("lib/ld-musl-*")
+    musl.rename(root / "opt/tools" / loader.name)
+    musl.parent.rmdir()
+    loader.unlink()
     ldd = root / "opt/tools/ldd"
     ldd.write_bytes(ldd.read_bytes().replace(b"/bin/bash", b"/opt/tools/bash", 1))
     # BusyBox cannot be run here to list its tools, so read its table of their names.

@@ -17,6 +17,7 @@ _MODULES = (
     "testing",
     "doctoring",
     "shell",
+    "adopt",
     "sysroot",
     "emulator",
 )
