@@ -95,10 +95,7 @@ def render(
     if not memo.is_file() or memo.read_bytes() != state().encode():
         context = _context(board, program, api, tune) | tables(manifest, api, parameters)
         for template, target in targets.items():
-            path = next(
-                f / template for f in project.folders("templates") if (f / template).exists()
-            )
-            write_if_changed(target, _expand(project, path, context))
+            write_if_changed(target, expand(project, template, context))
         write_if_changed(memo, state())
     header, *library, main = targets.values()
     return Rendered(library, [main], header, reads, [included])
@@ -109,6 +106,12 @@ def render_template(project: Project, board: Board, source: Path, target: Path) 
     sections = {name: getattr(board, name) for name in ("cpu", "libc", "opencl", "cuda")}
     write_if_changed(target, _expand(project, source, {"board": board, **sections}))
     return [source, *sorted(source.parent.rglob("*.j2")), *_template_files(project)]
+
+
+def expand(project: Project, template: str, context: Mapping[str, object]) -> str:
+    """The project's template of that name, or else the bundled one."""
+    paths = (folder / template for folder in project.folders("templates"))
+    return _expand(project, next(filter(Path.exists, paths)), context)
 
 
 def _template_files(project: Project) -> list[Path]:
