@@ -60,13 +60,17 @@ class Project:
 
     @cached_property
     def board_files(self) -> dict[str, Path]:
-        """By lower-case name. Delete this attribute after adding a profile."""
+        """By lower-case name."""
         return {
             path.stem.lower(): path
             for folder in reversed(self.folders("boards"))
             for path in sorted(folder.iterdir())
             if path.suffix.lower() == ".toml" and not path.name.startswith(".")
         }
+
+    def forget(self) -> None:
+        """Look for profiles again."""
+        vars(self).pop("board_files", None)
 
     def board(self, name: str) -> Board:
         path = self._board_file(name)

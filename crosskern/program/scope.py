@@ -30,6 +30,10 @@ _C_WORDS = frozenset(
 )
 
 
+def is_reserved(name: str) -> bool:
+    return keyword.iskeyword(name) or name in _C_WORDS
+
+
 class Scope:
     def __init__(self, document: Document) -> None:
         self.document = document
@@ -49,7 +53,7 @@ class Scope:
     def declare(self, name: str, kind: Kind) -> None:
         if not IDENTIFIER.match(name):
             raise BadInput(f"'{name}' cannot be a name", "use a letter, then letters, digits and _")
-        if keyword.iskeyword(name) or name in _C_WORDS:
+        if is_reserved(name):
             raise BadInput(f"'{name}' is a reserved word in C or Python", "choose another name")
         if name in self.kinds:
             raise BadInput(f"'{name}' is already a {self.kinds[name]}", "choose another name")

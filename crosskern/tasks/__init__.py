@@ -8,6 +8,7 @@ from crosskern.tasks.command import Command
 from crosskern.tasks.flags import SHARED
 
 _MODULES = (
+    "starting",
     "listing",
     "building",
     "deploying",

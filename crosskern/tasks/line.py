@@ -72,6 +72,8 @@ class Line:
             self.done.update(range(index, index + len(steps)))
         terminal.start(json=steps[0].shared["json"], verbose=steps[0].shared["verbose"])
         records = run_steps(self.workspace, steps)
+        if command.scope == "project":  # it may have added a board
+            self.workspace.project.forget()
         for record in records:
             if (board := record.outcome.select_board) and index + 1 < len(self.calls):
                 self.given[index + 1].setdefault("board", board)
