@@ -74,7 +74,7 @@ def test_state_that_a_timeout_destroyed_is_never_passed_over(board):
 @pytest.mark.slow
 def test_an_edit_between_calls_is_seen(board, project):
     board.test("scale")
-    edit(project, "kernels/scale/kernel.cl", "* gain;", "* gain + oops;")
+    edit(project, "kernels/scale/kernel.cl", "* g;", "* g + oops;")
     with pytest.raises(crosskern.BuildFailed, match=r"kernel\.cl:6"):
         board.run("scale", src=IMAGE)
     edit(project, "kernels/scale/kernel.cl", "oops", "1")

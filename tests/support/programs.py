@@ -17,12 +17,12 @@ SCALE = {
         local = ["GROUP", 1]
         """,
     "kernel.cl": """
-        __kernel void scale(__global const uchar *src, __global float *dst, int w, int h, float gain)
+        __kernel void scale(__global const uchar *src, __global float *dst, int w, int h, float g)
         {
             int x = get_global_id(0), y = get_global_id(1);
-            while (gain < 0 && ((volatile __global const uchar *)src)[0] < 255) {}
+            while (g < 0 && ((volatile __global const uchar *)src)[0] < 255) {}
             if (x < w && y < h)
-                dst[y * w + x] = src[y * w + x] * gain;
+                dst[y * w + x] = src[y * w + x] * g;
         }
         """,
     "reference.py": """

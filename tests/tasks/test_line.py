@@ -59,7 +59,7 @@ def test_shell_passes_on_output_and_status_and_stops_the_line(project):
         (["run", "--board", "local", "--api", "cuda"], "has no API 'cuda'"),
         (["run", "--board", "local", "--program", "equalize", "--input", "x.png"], "NAME=VALUE"),
         (
-            ["run", "--board", "x86-nvidia", "--at", "emulator", "--program", "cl_info"],
+            ["run", "--board", "x86-nvidia", "--at", "emulator", "--api", "opencl"],
             "no emulator",
         ),
     ],

@@ -74,7 +74,7 @@ def test_a_failed_run_leaves_earlier_results_whole_and_never_judged(scale, words
 def test_an_edit_is_never_stale(scale):
     assert "has not run" in scale.invoke("validate", "--board", "local", code=2).stderr
     scale.invoke(*RUN)
-    edit(scale, "kernels/scale/kernel.cl", "* gain;", "* gain + 1;")
+    edit(scale, "kernels/scale/kernel.cl", "* g;", "* g + 1;")
     assert "has changed since" in scale.invoke("validate").stderr
     scale.invoke("run", "--deployed", "validate")
     assert "35 of 35" in scale.invoke("run", "validate", code=1).stdout
