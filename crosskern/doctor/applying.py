@@ -51,13 +51,17 @@ class Journal:
     def apply(self, steps: Sequence[Step]) -> str:
         """All of the steps or none. Returns the batch's name, for `undo`."""
         batch = os.urandom(4).hex()
-        words = [word for step in steps for word in (step.kind, step.path, step.content)]
         try:
-            self._run("apply", batch, *words)
+            self.begin(steps, batch)
         except ProgramFailed:
             self.undo(batch)
             raise
         return batch
+
+    def begin(self, steps: Sequence[Step], batch: str = "only") -> None:
+        """As much of the steps as succeeds."""
+        words = (word for step in steps for word in (step.kind, step.path, step.content))
+        self._run("apply", batch, *words)
 
     def undo(self, batch: str = "") -> list[str]:
         lines = (line.partition(" ") for line in self._run("undo", batch))
@@ -86,7 +90,7 @@ class Journal:
                 f"the journal of fixes on {address} has {subject}, which this crosskern does not know",
                 "upgrade crosskern",
             )
-        if reason not in ("step", "journal"):
+        if reason in ("root", "password") or "sudo" in said:
             why = "has no sudo" if reason == "root" else "cannot use sudo without its password"
             return BadInput(
                 f"changing the system needs root, and this account on {address} {why}",
@@ -99,7 +103,7 @@ class Journal:
                 "remount it with `mount -o remount,rw /`, or use --fix without --system",
             )
         return ProgramFailed(
-            f"cannot change {subject} on {address}",
+            f"cannot change {subject or 'the system'} on {address}",
             "check the board with `df` and `dmesg`",
             detail=said,
         )

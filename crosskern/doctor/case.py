@@ -11,6 +11,7 @@ from crosskern.doctor import places
 from crosskern.doctor.abi import ABIS, choose_abi
 from crosskern.doctor.drivers import (
     Driver,
+    answers,
     content,
     family,
     implementation,
@@ -36,7 +37,8 @@ class Case:
         self.abi = choose_abi(facts.system, facts.subject) or ABIS[0]
         self.program = self.abi.program
         anyone = Node("file", elf=replace(self.program, rpath=PRIVATE))
-        self.view = View(facts.files, facts.system.mounts).plus({_ANY_PROGRAM: anyone})
+        own = posixpath.dirname(facts.system.folder)
+        self.view = View(facts.files, facts.system.mounts, own).plus({_ANY_PROGRAM: anyone})
         self.entry = cache(self._entry)
         self.drivers = cache(self._drivers)
 
@@ -160,9 +162,7 @@ class Case:
         return loaders[0] if loaders else None
 
     def _lasts(self, path: str) -> bool:
-        """Our own links come and go."""
-        own = posixpath.dirname(self.facts.system.folder)
-        return not inside(path, IMAGINED) and not (own and inside(path, own))
+        return self.view.lasts(path) and not inside(path, IMAGINED)
 
     def candidates(self, api: Api) -> list[Found]:
         """Every file that might be a driver, sound or not."""
@@ -181,8 +181,7 @@ class Case:
         builds: dict[str, list[Found]] = {}
         for found in self.candidates(api):
             if usable(found, self.program) and not is_icd_loader(found):
-                library = self.start_any({}).open(found.path).library
-                if library and implementation(library, api) is library:
+                if answers(found.node, api):
                     builds.setdefault(content(found), []).append(found)
         return [self._driver(api, lasting_name(aliases)) for aliases in builds.values()]
 
@@ -227,7 +226,8 @@ class Case:
             name = posixpath.basename(found.path)
             library = self.start_any({}).open(name).library
             reached = library and library.found.identity == found.identity
-            if name != entry and usable(found, self.program) and not reached:
+            opened = found.node and found.node.elf and found.node.elf.soname in (name, None)
+            if name != entry and opened and usable(found, self.program) and not reached:
                 links[name] = found.path
         return links
 

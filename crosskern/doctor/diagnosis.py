@@ -9,7 +9,7 @@ from crosskern.board import Api
 from crosskern.doctor.case import Case
 from crosskern.doctor.facts import Device, Platform
 from crosskern.doctor.launcher import Launcher, plan_launcher
-from crosskern.doctor.routes import Service, choose, service, system_route
+from crosskern.doctor.routes import Service, choose, service, system_route, wants_gpu
 from crosskern.doctor.rules import binary, board, loading
 from crosskern.doctor.rules.limits import limits
 from crosskern.doctor.rules.stack import stack
@@ -77,9 +77,7 @@ def helpful_launcher(case: Case) -> Launcher | None:
     if not any(map(_links_could_mend, _findings(case))):
         return None
     for api in case.apis:
-        gpu_driver = any(d.family != "other" and not d.hollow for d in case.drivers(api))
-        wants_gpu = gpu_driver or not case.facts.profile.allow_cpu
-        if wants_gpu and choose(case, api).service == Service.CPU:
+        if wants_gpu(case, api) and choose(case, api).service == Service.CPU:
             return None
     return plan_launcher(case)
 

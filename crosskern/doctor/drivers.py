@@ -52,10 +52,14 @@ def named_like(path: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(posixpath.basename(path), pattern) for pattern in patterns)
 
 
+def answers(node: Node | None, api: Api) -> bool:
+    return node is not None and not _ENTRIES[api].isdisjoint(node.exports)
+
+
 def implementation(library: Library | None, api: Api) -> Library | None:
     """The file that answers for a library, which may be an empty wrapper."""
     closure = library.closure() if library else []
-    return next((each for each in closure if _ENTRIES[api] & {*each.node.exports}), None)
+    return next((each for each in closure if answers(each.node, api)), None)
 
 
 def content(found: Found) -> str:

@@ -31,7 +31,11 @@ class Found(NamedTuple):
 
 
 class View:
-    def __init__(self, nodes: Mapping[str, Node], mounts: Iterable[Mount] = ()) -> None:
+    def __init__(
+        self, nodes: Mapping[str, Node], mounts: Iterable[Mount] = (), own: str = ""
+    ) -> None:
+        """What is in the folder `own` comes and goes, so `named` and `copies` leave it out."""
+        self.own = own
         self.nodes = nodes
         self.mounts = tuple(mounts)
         self._found: dict[str, Found] = {}
@@ -107,10 +111,13 @@ class View:
         name = posixpath.basename(name)
         carrying = (p for p, node in self.nodes.items() if node.elf and node.elf.soname == name)
         unique: dict[str, Found] = {}
-        for found in map(self.find, (*self._by_name.get(name, ()), *carrying)):
+        for found in map(self.find, (*self._by_name.get(name, ()), *filter(self.lasts, carrying))):
             if found.node:
                 unique.setdefault(found.identity, found)
         return list(unique.values())
+
+    def lasts(self, path: str) -> bool:
+        return not self.own or not inside(path, self.own)
 
     def mount(self, real: str) -> Mount:
         """The mount that holds a real path. One mounted later hides what was there."""
@@ -125,7 +132,7 @@ class View:
             nodes[path := self.place(path)] = node
             while (path := posixpath.dirname(path)).strip("/") and path not in nodes:
                 nodes[path] = FOLDER
-        return View(nodes, self.mounts)
+        return View(nodes, self.mounts, self.own)
 
     @cached_property
     def _children(self) -> dict[str, list[str]]:
@@ -137,7 +144,7 @@ class View:
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
         by_name: dict[str, list[str]] = {}
-        for path in sorted(self.nodes):
+        for path in sorted(filter(self.lasts, self.nodes)):
             by_name.setdefault(posixpath.basename(path), []).append(path)
         return by_name
 

@@ -146,6 +146,7 @@ def _walk(tool: Tool, facts: Facts, request: Request) -> Facts:
     driver_names = (pattern for patterns in places.DRIVER_NAMES.values() for pattern in patterns)
     orders: Orders = [
         ("cd", subject.folder),
+        ("look", "."),
         *each("subfolder", loader.subfolders),
         *each("token", map("=".join, loader.tokens.items())),
         *each("mention", places.MENTIONS),
@@ -158,7 +159,7 @@ def _walk(tool: Tool, facts: Facts, request: Request) -> Facts:
     ]
     if own := facts.system.folder:
         orders += each("read", (f"{own}/launch/*/*", f"{own}/launch/*/vendors/*"))
-        orders += [("look", f"{own}/launch/*/lib/*")]
+        orders += each("look", (own, f"{own}/launch/*/lib/*"))
     walked = read_nodes(
         tool.obey(orders, SEARCH_SECONDS if request.search else 60 + request.seconds)
     )
@@ -169,7 +170,9 @@ def _walk(tool: Tool, facts: Facts, request: Request) -> Facts:
     known |= {name for node in files.values() if node.elf for name in node.elf.needed}
     known |= {*names, *places.ALIASES["opencl"], *places.ALIASES["cuda"]}
     cache = {name: path for name, path in loader.cache.items() if name in known}
-    return replace(facts, files=files, loader=replace(loader, cache=cache))
+    mounts = tuple(m for m in facts.system.mounts if m.folder in files or m.folder == "/")
+    system = replace(facts.system, mounts=mounts)
+    return replace(facts, system=system, files=files, loader=replace(loader, cache=cache))
 
 
 def _expanded(folders: Mapping[str, None], tokens: Mapping[str, str], origin: str) -> list[str]:

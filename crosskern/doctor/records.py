@@ -4,6 +4,7 @@ import io
 import os
 import re
 import stat
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,8 @@ from crosskern.elf import Elf, NotElf, read_elf
 Fields = list[bytes]
 
 LONGEST_OUTPUT = 16 << 10
+_PAGE = 1 << 14
+_ZEROS = bytes(_PAGE)
 _LENGTH = re.compile(rb"(\d{1,9}):")
 _TELLING_SYMBOL = re.compile(r"cl[A-Z]|cuInit$|(dlopen|ioctl|f?open(at)?(64)?|syscall)$")
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
@@ -43,7 +46,11 @@ class _SparseFile(io.BytesIO):
     """Reads as zeros wherever no piece was sent."""
 
     def __init__(self, size: int, pieces: list[tuple[int, bytes]]) -> None:
-        self.size, self.pieces, self.at = size, pieces, 0
+        self.size, self.at = size, 0
+        self.pages: dict[int, bytearray] = defaultdict(lambda: bytearray(_PAGE))
+        for start, piece in pieces:
+            for page, part, whole in _spans(start, len(piece)):
+                self.pages[page][part] = piece[whole]
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         self.at = offset + (self.size if whence == os.SEEK_END else 0)
@@ -52,12 +59,19 @@ class _SparseFile(io.BytesIO):
     def read(self, size: int | None = -1) -> bytes:
         assert size is not None and size >= 0
         # A damaged header may claim a table of any size; no real one was sent beyond this.
-        data = bytearray(max(0, min(size, self.size - self.at, 4 << 20)))
-        for start, piece in self.pieces:
-            if start < self.at + len(data) and start + len(piece) > self.at:
-                part = piece[max(0, self.at - start) : self.at + len(data) - start]
-                data[max(0, start - self.at) : max(0, start - self.at) + len(part)] = part
-        return bytes(data)
+        spans = _spans(self.at, max(0, min(size, self.size - self.at, 4 << 20)))
+        return b"".join(self.pages.get(page, _ZEROS)[part] for page, part, _ in spans)
+
+
+def _spans(start: int, length: int) -> Iterator[tuple[int, slice, slice]]:
+    """Each page of a range, with the range's part of the page and the page's part of the range."""
+    for page in range(start // _PAGE, -(-(start + length) // _PAGE)):
+        first, end = max(start, page * _PAGE), min(start + length, (page + 1) * _PAGE)
+        yield (
+            page,
+            slice(first - page * _PAGE, end - page * _PAGE),
+            slice(first - start, end - start),
+        )
 
 
 def read_header(start: bytes) -> Elf | None:

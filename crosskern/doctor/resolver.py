@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from crosskern.doctor.facts import Environment, Loader, Node
@@ -56,7 +57,13 @@ class Need:
     by: Library
     library: Library | None = None
     attempts: tuple[Attempt, ...] = ()  # empty if it was loaded already
-    shadowed: tuple[Attempt, ...] = ()  # other usable files further along the search path
+    rest: Iterable[Attempt] = ()  # of the search, had it gone on
+
+    @cached_property
+    def shadowed(self) -> list[Attempt]:
+        """Other usable files further along the search path."""
+        others = {each.found.identity: each for each in self.rest if not each.refusal}
+        return [each for key, each in others.items() if key != self.attempts[-1].found.identity]
 
     @property
     def obstacle(self) -> Attempt | None:
@@ -129,6 +136,7 @@ class Process:
         self.libraries = [self.program]
         self.needs: list[Need] = []
         self._expanded = 0
+        self._below: dict[str, list[str]] = {}
         self.interpreter = self._load_interpreter()
         preload = [*re.findall(r"[^: ]+", self.env.get("LD_PRELOAD", "")), *loader.preload]
         self.preloaded = [self._find(name, self.program) for name in preload]
@@ -178,10 +186,7 @@ class Process:
             if attempt.fatal:
                 break
             if not attempt.refusal:
-                others = {each.found.identity: each for each in search if not each.refusal}
-                others.pop(attempt.found.identity, None)
-                library = self._load(name, attempt, by)
-                return Need(name, by, library, tuple(attempts), tuple(others.values()))
+                return Need(name, by, self._load(name, attempt, by), tuple(attempts), search)
         return Need(name, by, None, tuple(attempts))
 
     def _load(self, name: str, attempt: Attempt, by: Library) -> Library:
@@ -204,8 +209,8 @@ class Process:
             if source == CACHE:
                 yield from self._from_cache(name, by)
             for folder in folders:
-                for below in self.loader.subfolders:
-                    attempt = self._try(posixpath.join(folder, below, name), source)
+                for below in self._subfolders(folder):
+                    attempt = self._try(posixpath.join(below, name), source)
                     if attempt.found.problem != "absent":
                         yield attempt
                 attempt = self._try(posixpath.join(folder, name), source)
@@ -214,6 +219,12 @@ class Process:
                 yield attempt
                 if attempt.found.problem == "loop" and self._is_folder(folder):
                     break  # glibc drops the rest of a list after an error that it did not expect
+
+    def _subfolders(self, folder: str) -> list[str]:
+        if folder not in self._below:
+            paths = (posixpath.join(folder, name) for name in self.loader.subfolders)
+            self._below[folder] = list(filter(self._is_folder, paths))
+        return self._below[folder]
 
     def _is_folder(self, folder: str) -> bool:
         return self.view.find(posixpath.join(self.folder, folder)).node is not None

@@ -95,6 +95,12 @@ def pinned(case: Case, api: Api) -> Driver | None:
     return case.driver_of(case.start_any(case.env).open(path).library, api) if path else None
 
 
+def wants_gpu(case: Case, api: Api) -> bool:
+    """A CPU device is not the answer where a GPU is expected, or has a driver."""
+    installed = any(driver.family != "other" and not driver.hollow for driver in case.drivers(api))
+    return installed or not case.facts.profile.allow_cpu
+
+
 def choose(case: Case, api: Api, favoured: str = "") -> Choice:
     candidates = [route for route in routes(case, api) if suits(case, route)]
     if chosen := pinned(case, api):
@@ -107,6 +113,9 @@ def choose(case: Case, api: Api, favoured: str = "") -> Choice:
         ]
     best = max((service(case.trial(route.name)) for route in candidates), default=Service.NONE)
     working = [route for route in candidates if best and service(case.trial(route.name)) == best]
+    if best == Service.CPU and wants_gpu(case, api):  # Never lead a program away to a CPU.
+        working = [route for route in working if route.kind == "system"]
+        best = best if working else Service.NONE
     if not working or not working[0].driver:
         return Choice(next(iter(working), None), best)
     # A direct link needs no variable, but only a loader suits every program.

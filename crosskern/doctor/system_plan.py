@@ -77,12 +77,11 @@ class _Planner:
         self.steps[path] = Step(step.kind, path, step.content, entry is not None)
 
     def link(self, path: str, target: str) -> None:
-        own = posixpath.dirname(self.before.facts.system.folder) or IMAGINED
         view = self.case.view
         driver_files = {d.found.real for api in self.before.apis for d in self.before.drivers(api)}
         in_use = view.place(path) in (view.place(target), view.find(target).real)
         toolkit = "/stubs/" in path and view.place(path) in driver_files
-        if not (in_use or toolkit or inside(path, own) or inside(path, IMAGINED)):
+        if view.lasts(path) and not (in_use or toolkit or inside(path, IMAGINED)):
             self.add(Step("link", path, target))
             self.case = self.case.with_files({path: Node("link", target)})
 

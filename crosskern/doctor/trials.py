@@ -10,7 +10,7 @@ from crosskern.doctor.launcher import IGNORE_RUN_PATH, launcher_folder
 from crosskern.doctor.linking import IMAGINED
 from crosskern.doctor.places import ENTRY
 from crosskern.doctor.resolver import expand_tokens
-from crosskern.doctor.routes import Route, routes
+from crosskern.doctor.routes import Route, routes, wants_gpu
 from crosskern.doctor.tool import Orders, Tool, trial
 
 # The loader's verdict alone; devices, as few trials as settle it; every driver; a kernel too.
@@ -32,9 +32,7 @@ def plan_trials(case: Case, tool: Tool, given: Mapping[str, str], depth: Depth) 
         first += _verdict(case, "launcher verdict", launched, IGNORE_RUN_PATH[0] in through)
     later: Orders = []
     for api in case.apis if depth != "loading" else ():
-        needs_gpu = not case.facts.profile.allow_cpu or any(
-            driver.family != "other" for driver in case.drivers(api)
-        )
+        needs_gpu = wants_gpu(case, api)
         for index, route in enumerate(routes(case, api)):
             covered = _covered(case, route)
             run = depth == "kernel"

@@ -22,18 +22,18 @@ def stack(case: Case, api: Api) -> Iterator[Finding]:
         return
     real = [d for d in case.drivers(api) if not d.hollow or service(one.tried(case, d))]
     best = max(service(system), *(service(one.tried(case, d)) for d in real), choice.service)
-    wants_gpu = not case.facts.profile.allow_cpu or api == "cuda"
+    gpu_only = not case.facts.profile.allow_cpu or api == "cuda"
     if case.facts.profile.driver and len(case.apis) == 1 and not pinned(case, api):
         summary = f"the chosen driver {case.facts.profile.driver} is no {API_NAMES[api]} driver"
         fix = "correct --driver, or `driver` under [deploy] in the profile"
         yield error("no-driver", summary, (f"the board has {d.path}" for d in real), fix)
-    causes = [] if best == Service.GPU else list(_no_gpu(case, api, real, best, wants_gpu))
+    causes = [] if best == Service.GPU else list(_no_gpu(case, api, real, best, gpu_only))
     yield from causes
     if choice.rivals:
         yield _rivals(case, choice)
     if service(system) and service(system) >= best:
         yield from _working(case, api, explained=bool(causes))
-    elif best >= (Service.GPU if wants_gpu else Service.CPU) or real or not causes:
+    elif best >= (Service.GPU if gpu_only else Service.CPU) or real or not causes:
         yield from _unreached(case, api, choice, real, explained=bool(causes))
     elif own := case.driver_of(case.entry(api).library, api):
         yield one.stub(case, own, _source(case, api))
@@ -45,7 +45,7 @@ def _source(case: Case, api: Api) -> str:
 
 
 def _no_gpu(
-    case: Case, api: Api, real: list[Driver], best: Service, wants_gpu: bool
+    case: Case, api: Api, real: list[Driver], best: Service, gpu_only: bool
 ) -> Iterator[Finding]:
     """No route reaches a GPU: the fault is in the drivers or below them."""
     suspects = [d for d in real if d.family != "other" or not best]
@@ -71,7 +71,7 @@ def _no_gpu(
         yield files[0]
     elif not below and not best and case.icds and api == "opencl":
         yield from list(registration.broken_entries(case, None)) or [_no_driver(case, api)]
-    elif not below and (wants_gpu or not best):
+    elif not below and (gpu_only or not best):
         own = case.driver_of(case.entry(api).library, api)
         yield one.stub(case, own, _source(case, api)) if own else _no_driver(case, api)
 

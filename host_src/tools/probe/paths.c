@@ -78,10 +78,24 @@ bool follow(const char *path, char real[PATH_MAX])
     return true;
 }
 
+/* The first star that is not simply part of an existing name. */
+static const char *wildcard(const char *pattern)
+{
+    char start[PATH_MAX];
+    struct stat status;
+    for (const char *star = pattern; (star = strchr(star, '*')); star++) {
+        int length = (int)(star - pattern) + (int)strcspn(star, "/");
+        snprintf(start, sizeof start, "%.*s", length, pattern);
+        if (lstat(start, &status))
+            return star;
+    }
+    return NULL;
+}
+
 /* glob() is no use here: old C libraries leave out the dangling links that we are looking for. */
 void each_match(const char *pattern, void (*visit)(const char *path))
 {
-    const char *star = strchr(pattern, '*');
+    const char *star = wildcard(pattern);
     if (!star || pattern[0] != '/' || strlen(pattern) >= PATH_MAX) {
         visit(pattern);
         return;
@@ -101,7 +115,7 @@ void each_match(const char *pattern, void (*visit)(const char *path))
             continue;
         if (!rest)
             visit(path);
-        else if (!strchr(path, '*') && join(whole, path, rest))
+        else if (join(whole, path, rest))
             each_match(whole, visit);
     }
     closedir(listing);
