@@ -5,20 +5,19 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from math import prod
 from pathlib import Path
 
-from crosskern.data.arrays import Array, Source, as_numbers, exact
+from crosskern.data.arrays import Source, as_numbers, exact
 from crosskern.data.files import open_file
 from crosskern.data.raw import open_dimensions, open_raw
 from crosskern.errors import BadInput, suggest
 from crosskern.places import shown
 from crosskern.program.binding import bind, read_settings
+from crosskern.program.expression import Call, names
 from crosskern.program.job import Job, Values
 from crosskern.program.limits import INT_MAX
 from crosskern.program.manifest import Buffer, Manifest
-from crosskern.progress import log
 
 # Sees a job's dimensions and params before its data are read, and raises to refuse them.
 Admit = Callable[[Values], object]
@@ -132,7 +131,7 @@ class Frames:
         return len(self.paths)
 
     def __iter__(self) -> Iterator[Job]:
-        fixed: dict[str, Array] = {}
+        fixed: dict[str, object] = {}
         first: Values = {}
         for index, path in enumerate(self.paths):
             files = {name: paths[index % len(paths)] for name, paths in self._files.items()}
@@ -154,6 +153,11 @@ class Frames:
                     where=shown(path),
                 )
             fixed = {n: job.arrays[n] for n, paths in self._files.items() if len(paths) == 1}
+            for name in list(fixed):  # a raw file's length may have given these
+                axes = (
+                    axis for axis in self._manifest.buffers[name].shape if isinstance(axis, Call)
+                )
+                fixed |= {each: job.values[each] for each in names(*axes)}
             yield job
 
 
@@ -179,19 +183,9 @@ def jobs_from_files(
     if len(set(globs.values())) > 1:
         counts = " and ".join(f"{count} for '{name}'" for name, count in globs.items())
         raise BadInput(f"the globs match different numbers of files: {counts}")
-    for name, count in globs.items():
-        log.debug(f"{name}: {count} frames from {shown(files[name][0])}")
-    make = partial(_with_settings, manifest, settings, admit)
-    return Frames(manifest, files, make, bool(globs))
-
-
-def _with_settings(
-    manifest: Manifest,
-    settings: Mapping[str, object],
-    admit: Admit | None,
-    files: Mapping[str, object],
-) -> Job:
-    return make_job(manifest, {**settings, **files}, admit)
+    return Frames(
+        manifest, files, lambda frame: make_job(manifest, {**settings, **frame}, admit), bool(globs)
+    )
 
 
 def _matches(pattern: str) -> list[Path]:

@@ -84,13 +84,15 @@ def check(
     blocked = any(finding.severity == "error" for finding in findings)
     findings += source_findings(list(files))
 
+    judged = program.reference and any(map(reference.script.function, ("reference", "check")))
+
     def judge(frames: Sequence[Job]) -> Check:
         return Judge(target, program, frames, tune, reference, timeout or HANG_SECONDS).check
 
     def examiner(api: Api, cpu_steps: bool = False) -> Examiner:
         kernels = kernels_for(target, program, api, tune)
         kernels = replace(kernels, cpu_steps=cpu_steps, under_checker=True)
-        return Examiner(kernels, trials, timeout, judge if reference.can_judge else None)
+        return Examiner(kernels, trials, timeout, judge if judged else None)
 
     obstacle = "the errors above come first" if blocked else "" if trials else "every case is large"
     examinations = []

@@ -89,9 +89,7 @@ class Judge:
         return replace(verdict, opinion=opinion)
 
     def _alone(self, job: Job, outputs: Mapping[str, Array]) -> Verdict:
-        lack = (
-            "reference() or check() in reference.py" if self._program.reference else "reference.py"
-        )
+        lack = "reference function" if self._program.reference else "reference.py"
         try:
             worker = self._start()
         except CrosskernError as error:

@@ -12,7 +12,7 @@ from crosskern.data.arrays import Array
 from crosskern.data.saving import display_range, finite_range, to_bytes, write_png
 from crosskern.program.manifest import Tolerance
 from crosskern.validate.compare import pieces
-from crosskern.validate.tolerance import distance, surely_right, wrong_values
+from crosskern.validate.tolerance import distance, wrong_offsets
 
 PLOT_WIDTH, PLOT_HEIGHT = 800, 160
 MOST_SIDE = 1280
@@ -152,8 +152,7 @@ def _worst(
     worst = np.full(count, -1.0)
     with np.errstate(all="ignore"):
         for start, got, wanted in pieces(actual, expected):
-            if not surely_right(got, wanted, tolerance):
-                at = np.flatnonzero(wrong_values(got, wanted, tolerance))
+            if (at := wrong_offsets(got, wanted, tolerance)[0]).size:
                 gaps = distance(got[at], wanted[at])
                 np.maximum.at(worst, cell(start + at), np.where(np.isnan(gaps), np.inf, gaps))
     return worst

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from crosskern.data.arrays import Array, chunks, position
 from crosskern.program.manifest import Buffer, Manifest, Tolerance
 from crosskern.validate.patterns import Pattern
-from crosskern.validate.tolerance import describe, distance, steps_apart, surely_right, wrong_values
+from crosskern.validate.tolerance import describe, distance, picked, steps_apart, wrong_offsets
 from crosskern.validate.unordered import compare_unordered
 from crosskern.validate.verdict import Mismatch, Sample, Verdict
 
@@ -85,12 +85,10 @@ def _compare(
     not_numbers = 0
     with np.errstate(all="ignore"):
         for start, got, wanted in pieces(actual, expected):
-            if surely_right(got, wanted, tolerance):
-                continue
-            wrong = wrong_values(got, wanted, tolerance)
-            not_numbers += int(np.count_nonzero(~wrong & ~np.isfinite(got)))
-            if (offsets := np.flatnonzero(wrong)).size:
-                tally.add(start + offsets, got[offsets], wanted[offsets])
+            offsets, count = wrong_offsets(got, wanted, tolerance)
+            not_numbers += count
+            if offsets.size:
+                tally.add(start + offsets, picked(got, offsets), picked(wanted, offsets))
         return tally.mismatch(name) if tally.pattern.count else None, not_numbers
 
 
@@ -123,7 +121,7 @@ class _Tally:
         count, total, largest = self.pattern.count, self.actual.size, self.pattern.largest
         summary = f"{count:,} of {total:,} values differ"
         if at := self.largest_at:
-            summary += f", by up to {largest:.7g}"
+            summary += f", by up to {_amount(largest)}"
             if self.tolerance.ulp:
                 steps = steps_apart(self.actual[at].reshape(1), self.expected[at].reshape(1))
                 summary += f" ({steps[0]:,.0f} ulp)"
@@ -139,3 +137,7 @@ class _Tally:
             details += (f"tolerance: {describe(self.tolerance)}",)
         samples, hints = tuple(self.samples), tuple(self.pattern.hints())
         return Mismatch(name, summary, count, total, largest, box, samples, details, hints)
+
+
+def _amount(gap: float) -> str:
+    return f"{gap:,.0f}" if gap.is_integer() and gap < 1e15 else f"{gap:.7g}"

@@ -29,20 +29,27 @@ class Pattern:
         if not self.count:
             self.first = int(offsets[0])
         self.count += len(offsets)
-        shape = self.actual.shape
-        axes = np.unravel_index(offsets, shape) if len(shape) > 1 else (offsets,)
-        self.box = tuple(
-            (min(low, int(axis.min())), max(high, int(axis.max())))
-            for (low, high), axis in zip(self.box, axes, strict=True)
-        )
-        if len(shape) > 1 and self.depth <= BORDER:
-            rows, columns = (np.minimum(axes[i] + 1, shape[i] - axes[i]) for i in (0, 1))
-            self.depth = max(self.depth, int(np.minimum(rows, columns).max()))
+        self._locate(offsets)
         poison = int.from_bytes(bytes([POISON]) * got.itemsize)
         self.poisoned += int(np.count_nonzero(got.view(f"u{got.itemsize}") == poison))
-        self.zeros += len(got) - int(np.count_nonzero(got))
+        self.zeros += int(np.count_nonzero(got == 0))
         self.all_low = self.all_low and bool((got < wanted).all())
         self.wraps = [bits for bits in self.wraps if _wrapped(got, wanted, bits)]
+
+    def _locate(self, offsets: Array) -> None:
+        shape = self.actual.shape
+        row = self.actual.size // shape[0]
+        inner = self.box[1:]
+        on_border = len(shape) > 1 and self.depth <= BORDER
+        if on_border or inner != tuple((0, size - 1) for size in shape[1:]):
+            axes = np.unravel_index(offsets, shape)
+            inner = tuple(
+                (min(low, int(axis.min())), max(high, int(axis.max())))
+                for (low, high), axis in zip(inner, axes[1:], strict=True)
+            )
+            rows, columns = (np.minimum(axes[i] + 1, shape[i] - axes[i]) for i in (0, 1))
+            self.depth = max(self.depth, int(np.minimum(rows, columns).max()))
+        self.box = ((self.first // row, int(offsets[-1]) // row), *inner)
 
     def hints(self) -> Iterator[str]:
         # Of random bytes one in 256 is the poison, so a few prove nothing.
@@ -87,10 +94,10 @@ class Pattern:
     def _place(self, blank: bool) -> str:
         shape, size = self.actual.shape, self.actual.size
         tail = size - self.first
-        if blank and self.count >= 0.9 * size:
+        if blank and self.count >= max(2, 0.9 * size):
             return "the output looks unwritten: check the order of 'args', and the kernel's bounds"
         rounds_down = "does 'global' cover them, or does a division round down?"
-        if blank and self.first and self.count >= 0.9 * tail:
+        if blank and self.first and self.count >= max(2, 0.9 * tail):
             return f"the last {tail:,} values look unwritten: {rounds_down}"
         if len(shape) < 2 or min(shape[:2]) < 4:
             return ""

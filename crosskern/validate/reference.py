@@ -59,12 +59,10 @@ class Reference:
 
     @property
     def can_judge(self) -> bool:
-        """False without reference.py, or with one that holds nothing but cases."""
+        """False without reference.py, or with one that says `reference = None`."""
         if not self.program.reference:
             return False
-        return any(map(self.script.function, ("check", "reference"))) or any(
-            "did you mean" in suggest(name, self.script.names()) for name in ("check", "reference")
-        )
+        return bool(self.script.function("check")) or not self.script.is_none("reference")
 
     def cases(self, seed: int = 0) -> Iterator[Case]:
         """A case depends on the seed and its index alone, not on which others were made."""
@@ -108,10 +106,12 @@ class Reference:
     def _function(self, name: str) -> Callable[..., Any]:
         if function := self.script.function(name):
             return function
-        hint = suggest(name, self.script.names())
+        hint, waiver = suggest(name, self.script.names()), ""
+        if name == "reference":
+            waiver = ", or write `reference = None` to compare with a second opinion alone"
         raise BadInput(
             f"there is no function {name}()",
-            f"rename it: {hint}" if "did you mean" in hint else "add it",
+            f"rename it: {hint}" if "did you mean" in hint else f"add it{waiver}",
             where=shown(self.script.path),
         )
 

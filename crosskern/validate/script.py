@@ -39,6 +39,9 @@ class Script:
         found = getattr(self._module, name, None)
         return found if callable(found) else None
 
+    def is_none(self, name: str) -> bool:
+        return getattr(self._module, name, ...) is None
+
     def names(self) -> list[str]:
         return [name for name in vars(self._module) if self.function(name)]
 

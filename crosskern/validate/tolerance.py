@@ -16,7 +16,8 @@ def describe(tolerance: Tolerance) -> str:
 def distance(actual: Array, expected: Array) -> Array:
     """|actual - expected| as doubles. Integers are subtracted exactly, whatever their types."""
     with np.errstate(all="ignore"):
-        rough: Array = np.abs(actual.astype("f8") - expected)
+        rough: Array = np.subtract(actual, expected, dtype="f8")
+    np.abs(rough, out=rough)
     if (
         "f" in (actual.dtype.kind, expected.dtype.kind)
         or max(actual.itemsize, expected.itemsize) < 8
@@ -43,41 +44,70 @@ def wrong_values(actual: Array, expected: Array, tolerance: Tolerance) -> Array:
     if actual.dtype.kind != "f" and not (tolerance.atol or tolerance.rtol):
         return wrong
     with np.errstate(all="ignore"):
-        limit = tolerance.atol + tolerance.rtol * np.abs(expected.astype("f8"))
-        close = distance(actual, expected) <= limit
+        gap = distance(actual, expected)
+        limit = np.abs(expected, dtype="f8") * tolerance.rtol if tolerance.rtol else 0
+        close = gap <= limit + tolerance.atol
         if actual.dtype.kind == "f":
-            in_range = np.isfinite(expected.astype(actual.dtype))
-            close |= (steps_apart(actual, expected) <= tolerance.ulp) & in_range
-            close &= np.isfinite(actual) & np.isfinite(expected)
-            close |= np.isnan(actual) & np.isnan(expected)
+            rounded = expected.astype(actual.dtype, copy=False)
+            close |= actual == rounded
+            if tolerance.ulp:
+                # Counting steps is slow, and only needed where there may be so few.
+                info = np.finfo(actual.dtype)
+                size = np.maximum(np.abs(actual), np.abs(rounded), dtype="f8")
+                step = size * float(info.eps) + float(info.smallest_subnormal)
+                near = (gap <= step * (tolerance.ulp + 1)) & np.isfinite(rounded)
+                close[near] |= steps_apart(actual[near], rounded[near]) <= tolerance.ulp
+            if not (finite := np.isfinite(actual) & np.isfinite(expected)).all():
+                close = close & finite | np.isnan(actual) & np.isnan(expected)
     wrong &= ~close
     return wrong
 
 
-def surely_right(actual: Array, expected: Array, tolerance: Tolerance) -> bool:
-    """A few passes in the values' own width. False only means that `wrong_values` must look."""
+def wrong_offsets(actual: Array, expected: Array, tolerance: Tolerance) -> tuple[Array, int]:
+    """For flat arrays: where they differ, and how many values match as NaN or infinity."""
+    with np.errstate(all="ignore"):
+        right = _surely_right(actual, expected, tolerance)
+    if right.all():
+        return np.empty(0, int), 0
+    suspects = np.flatnonzero(~right)
+    got, wanted = picked(actual, suspects), picked(expected, suspects)
+    wrong = wrong_values(got, wanted, tolerance)
+    return suspects if wrong.all() else suspects[wrong], int(
+        np.count_nonzero(~(wrong | np.isfinite(got)))
+    )
+
+
+def picked(values: Array, offsets: Array) -> Array:
+    return values if len(offsets) == len(values) else values.take(offsets)
+
+
+def _surely_right(actual: Array, expected: Array, tolerance: Tolerance) -> Array:
+    """A few passes in the values' own width. What they leave in doubt goes to `wrong_values`."""
+    right: Array
     if actual.dtype.kind != "f":
-        if (actual == expected).all():
-            return True
-        if actual.dtype != expected.dtype or actual.dtype.kind != "u":
-            return False
-        return (
-            int((np.maximum(actual, expected) - np.minimum(actual, expected)).max())
-            <= tolerance.atol
-        )
-    if not (tolerance.atol or tolerance.rtol):
-        rounded = expected.astype(actual.dtype, copy=False)
-        steps = actual.view(f"i{actual.itemsize}") - rounded.view(f"i{actual.itemsize}")
+        if tolerance.atol >= 1 and actual.dtype == expected.dtype and actual.dtype.kind == "u":
+            gap = np.maximum(actual, expected) - np.minimum(actual, expected)
+            right = gap <= int(min(tolerance.atol, 2.0**64))
+        else:
+            right = actual == expected
+    elif tolerance.atol or tolerance.rtol:
+        kind = np.result_type(actual, expected, "f4")
+        margin = 1 - 1e-6  # for the rounding of these very sums
+        gap = np.subtract(actual, expected, dtype=kind)
+        np.abs(gap, out=gap)
+        limit: Array | float = tolerance.atol * margin
+        if tolerance.rtol:
+            limit = np.abs(expected, dtype=kind)
+            limit *= tolerance.rtol * margin
+            limit += tolerance.atol * margin
+        right = gap < limit  # never for an infinity or a NaN
+    else:
+        rounded, bits = expected.astype(actual.dtype, copy=False), f"u{actual.itemsize}"
         # Finite values of unlike sign have bit patterns over 1000 apart, even as halves.
-        near = max(-int(steps.min()), int(steps.max())) <= min(tolerance.ulp, 1000)
-        return bool(near and np.isfinite(actual).all() and np.isfinite(rounded).all())
-    kind = np.result_type(actual, expected, "f4")
-    margin = 1 - 1e-6  # for the rounding of these very sums
-    gap = np.subtract(actual, expected, dtype=kind)
-    np.abs(gap, out=gap)
-    if tolerance.atol and float(gap.max()) < tolerance.atol * margin:
-        return True
-    limit = np.abs(expected, dtype=kind)
-    limit *= tolerance.rtol * margin
-    gap -= limit  # NaN where either is infinite
-    return float(gap.max()) <= tolerance.atol * margin and bool(np.isfinite(limit.max()))
+        most = min(tolerance.ulp, 1000)
+        steps = actual.view(bits) - rounded.view(bits)
+        steps += most
+        right = steps <= 2 * most
+        right &= np.isfinite(actual)
+        right &= np.isfinite(rounded)
+    return right

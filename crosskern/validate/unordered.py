@@ -12,7 +12,7 @@ from crosskern.validate.tolerance import wrong_values
 from crosskern.validate.verdict import Mismatch
 
 SHOWN = 3
-MOST_UNMATCHED = 200  # the search for partners is slow, and by then the verdict is certain
+PATIENCE = 5000  # rows to go on searching partners for, once the verdict is certain
 
 
 def compare_unordered(
@@ -28,19 +28,20 @@ def compare_unordered(
     pairing = _Pairing(got, wanted, tolerances)
     extra, missing, complete = pairing.unmatched()
     rows, expected_rows = len(got[0]), len(wanted[0])
-    if not len(extra) and not len(missing):
+    if complete and not len(extra) and not len(missing):
         return None
     summary = f"in any order, {len(missing):,} of {expected_rows:,} expected rows are missing"
     summary += f" and {len(extra):,} of {rows:,} are unexpected"
     if not complete:
-        summary = f"in any order, at least {len(extra):,} of {rows:,} rows are unexpected"
-        summary += f" ({expected_rows:,} were expected)"
+        summary = f"has {rows:,} rows, and {expected_rows:,} were expected"
+        summary += f"; in any order, at least {len(extra):,} are unexpected" * bool(len(extra))
     details = tuple(
         f"{label} row {row}: [{', '.join(str(column[row]) for column in columns)}]"
         for label, found, columns in (("missing", missing, wanted), ("unexpected", extra, got))
         for row in sorted(found)[:SHOWN]
     )
-    return Mismatch(name, summary, max(len(extra), len(missing)), expected_rows, details=details)
+    count = max(len(extra), len(missing), abs(rows - expected_rows))
+    return Mismatch(name, summary, count, expected_rows, details=details)
 
 
 def _columns(buffers: list[Buffer], side: Mapping[str, Array]) -> list[Array]:
@@ -61,12 +62,15 @@ class _Pairing:
         exact = all(t == Tolerance() for t in self.tolerances)
         if not exact and len(self._free()) and len(self.partner):
             self._index()
-            extra = []
-            for row in self._free():
-                if not self._augment(int(row)):
+            extra: list[int] = []
+            self.searched, certain = 0, len(self.got[0]) != len(self.partner)
+            for row in self._free().tolist():
+                if not self._augment(row, certain):
+                    if self.searched > PATIENCE and certain:
+                        return np.array(extra, int), np.array([], int), False
+                    self.searched *= certain
                     extra.append(row)
-                if len(extra) == MOST_UNMATCHED:
-                    return np.array(extra), np.array([], int), False
+                    certain = True
         return self._free(), np.flatnonzero(self.partner < 0), True
 
     def _free(self) -> Array:
@@ -132,13 +136,14 @@ class _Pairing:
         self.low = np.searchsorted(ranked, values - reach, "left")
         self.high = np.searchsorted(ranked, values + reach, "right")
 
-    def _augment(self, start: int) -> bool:
+    def _augment(self, start: int, may_give_up: bool) -> bool:
         """Find `start` a partner, moving other rows on to theirs if need be."""
         came_from: dict[int, tuple[int, int]] = {}  # expected row: (row, the one it gives up)
         queue = deque([(start, -1)])
-        while queue:
+        while queue and not (may_give_up and self.searched > PATIENCE):
             row, held = queue.popleft()
             near = self.order[self.low[row] : self.high[row]]
+            self.searched += 1 + len(near) // 500
             for candidate in near[self._agree(np.full(len(near), row), near)].tolist():
                 if candidate in came_from:
                     continue

@@ -222,3 +222,12 @@ def test_slips_on_the_command_line(program_of, tmp_path, monkeypatch, inputs, se
     np.save("Photo.npy", PIXELS)
     with pytest.raises(BadInput, match=message):
         list(jobs_from_files(program_of(IMAGE).manifest, inputs, settings))
+
+
+def test_one_raw_file_serves_every_frame_with_its_deduced_dimension(program_of, tmp_path):
+    manifest = program_of(NV12 + 'gains = "u8[2]"\n').manifest
+    for name, length in (("frame.raw", 96), ("1.bin", 2), ("2.bin", 2)):
+        (tmp_path / name).write_bytes(bytes(length))
+    inputs = {"frame": tmp_path / "frame.raw", "gains": tmp_path / "?.bin"}
+    frames = jobs_from_files(manifest, inputs, {"pitch": 8})
+    assert [job.values["height"] for job in frames] == [8, 8]

@@ -179,3 +179,16 @@ def test_near_ties_that_sort_differently_still_pair(program_of):
     assert compare_outputs(manifest, {"xy": actual}, {"xy": expected}).ok
     actual[3] = 0.5
     assert compare_outputs(manifest, {"xy": actual}, {"xy": expected}).mismatches[0].count == 1
+
+
+def test_a_long_list_that_is_surely_wrong_is_not_searched_to_its_end(program_of, monkeypatch):
+    monkeypatch.setattr("crosskern.validate.unordered.PATIENCE", 50)
+    manifest = program_of("""
+        [outputs]
+        n = "u32[1]"
+        x = { type = "f32[9999]", length = "n", unordered = true, atol = 1e-7 }
+    """).manifest
+    wanted, count = rng.random(9999), {"n": np.array([1], "u4")}
+    for got, words in ((wanted[1:] + 3e-8, "9,998 rows, and 9,999"), (wanted + 2, "at least")):
+        verdict = compare_outputs(manifest, {"x": got.astype("f4")} | count, {"x": wanted} | count)
+        assert not verdict.ok and words in verdict.summary

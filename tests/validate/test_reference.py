@@ -176,3 +176,11 @@ def test_a_reference_may_return_cupy_arrays(program_of):
     pytest.importorskip("cupy")
     text = "import cupy\ndef reference(src): return {'dst': cupy.asarray(src) * 2}\n"
     assert judge(program_of(SCALE, CASES + text)).ok
+
+
+def test_going_without_a_reference_function_must_be_said(program_of):
+    assert not Reference(program_of(SCALE)).can_judge
+    assert not Reference(program_of(SCALE, CASES + "reference = None\n")).can_judge
+    assert Reference(forgotten := program_of(SCALE, CASES)).can_judge
+    with pytest.raises(BadInput, match="reference = None"):
+        judge(forgotten)
