@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from crosskern.artifact import Artifact
 from crosskern.errors import BadInput, ProgramFailed, suggest
@@ -16,6 +16,8 @@ from crosskern.program.reading import read_manifest
 from crosskern.project import Program
 from crosskern.remote.release import MANIFEST, MOST_FILES, SENT, SUPERVISOR, Content, Record
 from crosskern.remote.store import Store
+
+_MOST_MANIFEST_FILES = 100
 
 
 def shelf_of(program: Program) -> str:
@@ -54,9 +56,9 @@ def files_to_send(patterns: Iterable[str], base: Path) -> dict[str, Path]:
         for match in _matches(pattern, base):
             inside = not match.is_absolute() and ".." not in match.parts
             top = base / match
+            start = match.as_posix() if inside else os.path.basename(os.path.abspath(top))
             for below in _files_below(top):
-                name = Path(match if inside else Path(os.path.abspath(top)).name, below).as_posix()
-                path = top / below
+                name, path = f"{start}{below}".removeprefix("./"), Path(f"{top}{below}")
                 if files.setdefault(name, path) is not path and not files[name].samefile(path):
                     both = f"{shown(files[name])} and {shown(path)}"
                     raise BadInput(f"{both} would both be '{name}' on the board", "rename one")
@@ -83,7 +85,7 @@ def _files_below(top: Path) -> Iterable[str]:
             raise BadInput(f"{shown(top)} cannot be sent: it is not a file or a folder")
         yield ""
     for folder, _, names in os.walk(top, followlinks=True):
-        above = os.path.relpath(folder, top)
+        above = folder.removeprefix(str(top))
         yield from (f"{above}/{name}" for name in names if os.path.isfile(f"{folder}/{name}"))
 
 
@@ -101,7 +103,8 @@ def deployed_manifest(store: Store, program: KernelProgram) -> Manifest:
     found = store.current(shelf)
     assert found.record
     files = {path: each for path, each in found.sums.items() if path.startswith(f"{MANIFEST}/")}
-    if found.record.manifest not in files or any(".." in PurePosixPath(p).parts for p in files):
+    odd = len(files) > _MOST_MANIFEST_FILES or any(".." in path.split("/") for path in files)
+    if odd or found.record.manifest not in files:
         raise ProgramFailed(
             f"release {found.name} on {store.transport.address} is not a kernel program",
             "run `invoke deploy`",

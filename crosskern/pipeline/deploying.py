@@ -231,8 +231,8 @@ def rollback(target: Target, program: Program) -> tuple[str, str]:
     return current.name, earlier.name
 
 
-def undeploy(target: Target, programs: Sequence[str]) -> Removed:
+def undeploy(target: Target, programs: Sequence[str], *, all_projects: bool = False) -> Removed:
     """Remove the programs of these names; with none, all that this project has on the board."""
     forget_prepared(target)
     with visit(target, []).result() as store:
-        return store.remove([f"programs/{name}" for name in programs])
+        return store.remove([f"programs/{name}" for name in programs], all_projects=all_projects)

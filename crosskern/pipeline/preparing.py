@@ -45,9 +45,8 @@ def _ask_doctor(target: Target, artifact: Artifact, env: Mapping[str, str]) -> P
     from crosskern.pipeline.doctoring import prepare
 
     deploy = target.board.deploy
-    settings = {
-        n: value.replace("$RELEASE", IMAGINED) for n, value in {**deploy.env, **env}.items()
-    }
+    given = {**deploy.env, **env}
+    settings = {name: value.replace("$RELEASE", IMAGINED) for name, value in given.items()}
     board = replace(target.board, deploy=replace(deploy, env=settings))
     found = prepare(
         Target(target.workspace, board, target.at, target.api, target.device, ""), artifact

@@ -18,11 +18,13 @@ class Archive:
 
     def __init__(self) -> None:
         self._pieces: list[tuple[Content, int]] = []
+        self._contents: list[Content] = []
         self.size = 0
         self.filter = "cat"
 
     def add(self, name: str, content: Content, size: int, runnable: bool = False) -> None:
         self._member(name, tarfile.REGTYPE, size=size, mode=0o755 if runnable else 0o644)
+        self._contents.append(content)
         self._append(content, size)
         self._pad(tarfile.BLOCKSIZE)
 
@@ -35,9 +37,15 @@ class Archive:
     def finish(self, compress: bool) -> None:
         self._append(bytes(2 * tarfile.BLOCKSIZE), 2 * tarfile.BLOCKSIZE)
         self._pad(tarfile.RECORDSIZE)
-        if compress and self.size <= _MOST_TO_COMPRESS:
+        if compress and self.size <= _MOST_TO_COMPRESS and not self._is_noise():
             packed = zlib.compress(b"".join(self._read()), 1, wbits=31)
             self._pieces, self.size, self.filter = [(packed, len(packed))], len(packed), "gzip -dc"
+
+    def _is_noise(self) -> bool:
+        """Pictures and archives do not shrink. Judged by samples from evenly spaced places."""
+        held = b"".join(content for content in self._contents if isinstance(content, bytes))
+        sample = b"".join(held[at : at + 1024] for at in range(0, len(held), len(held) // 16 + 1))
+        return 2 * len(held) > self.size > _PIECE and len(zlib.compress(sample, 1)) > 15_000
 
     def __iter__(self) -> Iterator[bytes]:
         if self.size < SMALL_FILE:

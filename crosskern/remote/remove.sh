@@ -63,30 +63,43 @@ remove_shelf() {
     rmdir "$1/releases" "$1" 2>/dev/null || [ ! -e "$1" ] || echo "@left $1"
 }
 
-# undeploy [SHELF...]: all of the project's, when none is named.
+remove_project() {
+    for shelf in "$space"/programs/* "$space"/exec/*; do remove_shelf "$shelf"; done
+    sweep
+    rm -rf "$space/files" "$space/kernels" "$space"/work/*.draft || refuse unwritable "$home"
+    rmdir "$space/programs" "$space/exec" "$space/work" "$space" 2>/dev/null
+    for entry in "$space"/work/*; do [ -e "$entry" ] && echo "@running $entry"; done
+}
+
+# undeploy SCOPE [SHELF...]: the scope is "shelves", "project" or "account".
 undeploy() {
+    scope=$1
+    shift
     if [ -e "$home/.made-by-crosskern" ]; then
         for shelf; do remove_shelf "$space/$shelf"; done
-        [ $# = 0 ] && for shelf in "$space"/programs/* "$space"/exec/*; do
-            remove_shelf "$shelf"
-        done
         rmdir "$space/programs" "$space/exec" 2>/dev/null
-        if [ $# = 0 ] || { [ ! -e "$space/programs" ] && [ ! -e "$space/exec" ]; }; then
-            exec 8<&-
-            sweep
-            for entry in "$space"/work/*.draft; do [ -e "$entry" ] && rm -rf "$entry"; done
-            rm -rf "$space/files" "$space/kernels" || refuse unwritable "$home"
-            rmdir "$space/work" "$space" 2>/dev/null
-            for entry in "$space"/work/*; do [ -e "$entry" ] && echo "@running $entry"; done
-            remove_home
+        if [ "$scope" = account ]; then
+            for space in "$home"/project-*; do [ -L "$space" ] || remove_project; done
+        elif [ "$scope" = project ] || { [ ! -e "$space/programs" ] && [ ! -e "$space/exec" ]; }; then
+            remove_project
         fi
+        remove_home
     fi
     [ -z "$(ls -A "$home/doctor/system" 2>/dev/null)" ] || echo "@journal $home/doctor/system"
+}
+
+# Other accounts share the lock, so it goes only while nobody holds it or waits for it.
+remove_lock() {
+    [ -O "$1" ] && [ -r /proc/locks ] || return 0
+    set -- "$1" $(ls -i "$1")
+    while read -r entry; do case $entry in *":$2 "*) return 0 ;; esac; done </proc/locks
+    rm -f "$1"
 }
 
 # What all projects share goes with the last of them.
 remove_home() {
     for entry in "$home"/project-*; do [ -e "$entry" ] && return; done
+    remove_lock "$locks/crosskern-gpu.lock"
     for entry in "$home"/doctor/* "$home"/doctor/.[!.]*; do
         [ "$entry" = "$home/doctor/system" ] || rm -rf "$entry"
     done

@@ -213,9 +213,10 @@ class Store:
             raise ProgramFailed(f"a release on {self.transport.address} is damaged", "deploy again")
         return done.stdout
 
-    def remove(self, shelves: Sequence[str]) -> Removed:
+    def remove(self, shelves: Sequence[str], *, all_projects: bool = False) -> Removed:
         """Remove these shelves, or with none all that the project has on the board."""
-        lines = self.ask(("undeploy", *shelves), using=("remove.sh",))
+        scope = "account" if all_projects else "shelves" if shelves else "project"
+        lines = self.ask(("undeploy", scope, *shelves), using=("remove.sh",))
         removed, left, running, journal = (
             marked(lines, mark) for mark in ("removed", "left", "running", "journal")
         )

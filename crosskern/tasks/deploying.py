@@ -1,7 +1,7 @@
 """The `deploy`, `rollback` and `undeploy` tasks."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from crosskern.errors import CrosskernError
 from crosskern.tasks.command import board_task, program_task
@@ -68,12 +68,16 @@ def rollback(target: "Target", program: "Program") -> Outcome:
 
 
 @board_task(example="invoke undeploy --board rk3288")
-def undeploy(target: "Target") -> Outcome:
+def undeploy(
+    target: "Target",
+    *,
+    all_projects: Annotated[bool, "Also other projects' and users' in this account."] = False,
+) -> Outcome:
     """Remove all that this project put on the board, or with --program just that program."""
     from crosskern.pipeline import deploying
 
     named = [program.name for program in target.programs()] if target.wanted_programs else []
-    removed = deploying.undeploy(target, named)
+    removed = deploying.undeploy(target, named, all_projects=all_projects)
     names = [shelf.rpartition("/")[2] for shelf in removed.shelves]
     lines = [f"removed {', '.join(names)}" if names else "no release was deployed"]
     lines += (f"kept {path}: it holds files that crosskern did not make" for path in removed.left)

@@ -212,6 +212,9 @@ def test_projects_do_not_mix(bench):
     assert (bench.says(), bench.says("project-b")) == ("one", "two")
     bench.undeploy()
     assert bench.says("project-b") == "two"
+    with bench.store() as store:
+        store.remove([], all_projects=True)
+    assert bench.tree() == []
 
 
 def test_copies_and_ci_jobs_get_folders_of_their_own(monkeypatch):
