@@ -5,6 +5,7 @@ from math import prod
 
 from crosskern.board import Api, Board
 from crosskern.errors import BadInput
+from crosskern.places import shown
 from crosskern.program.expression import Expression, evaluate, names, show
 from crosskern.program.job import Device
 from crosskern.program.manifest import Buffer, IntArgument, LocalArgument, Manifest, Step
@@ -19,6 +20,11 @@ def check_limits(
     manifest: Manifest, board: Board, api: Api, values: Known, device: Device | None = None
 ) -> None:
     """Check all that `values` already decides: tune values alone, or those and a job's."""
+    where = shown(manifest.path)
+    for condition in manifest.preconditions:
+        if _known((condition,), values, where) == [0]:
+            given = ", ".join(f"{name} = {values[name]}" for name in names(condition))
+            raise BadInput(f"{given}: the program needs {show(condition)}", where=where)
     for step in manifest.launches(api):
         if _known((step.when,), values, step.where) != [0]:
             _check_step(step, board, api, values)

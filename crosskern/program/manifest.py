@@ -118,6 +118,7 @@ class Manifest(Struct, frozen=True):
     constraints: tuple[Expression, ...]  # over tune values; all must hold
     options: dict[Api, tuple[str, ...]]
     steps: tuple[Step | Repeat, ...]
+    preconditions: tuple[Expression, ...] = ()  # the constraints that name dimensions or params
 
     @property
     def inputs(self) -> list[Buffer]:

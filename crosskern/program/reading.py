@@ -11,7 +11,7 @@ from crosskern.program import expression, schema
 from crosskern.program.buffers import read_buffers
 from crosskern.program.element import INT, element_named
 from crosskern.program.manifest import Manifest, Param
-from crosskern.program.scope import Scope
+from crosskern.program.scope import Kind, Scope
 from crosskern.program.steps import read_steps
 
 _CHOICES: Any = Annotated[tuple[int, ...], Meta(min_length=1, max_length=4096)] | int
@@ -32,7 +32,9 @@ def read_manifest(path: Path) -> Manifest:
         with scope.at("sizes", name):
             scope.check(size)
     with scope.at("constraints"):
-        constraints = tuple(scope.read(text, ["tune value"]) for text in written.constraints)
+        allowed: list[Kind] = ["tune value", "dimension", "param"]
+        conditions = [scope.read(text, allowed) for text in written.constraints]
+    constraints = tuple(each for each in conditions if tune.keys() >= set(expression.names(each)))
     manifest = Manifest(
         path=path,
         description=written.description,
@@ -42,6 +44,7 @@ def read_manifest(path: Path) -> Manifest:
         params=params,
         tune=tune,
         constraints=constraints,
+        preconditions=tuple(each for each in conditions if each not in constraints),
         options={"opencl": written.options.opencl, "cuda": written.options.cuda},
         steps=read_steps(scope, buffers, written.steps),
     )

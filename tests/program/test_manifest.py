@@ -168,6 +168,7 @@ def test_scalars_are_exact_or_refused(element, given, expected):
 @pytest.mark.parametrize(
     ("old", "new", "values", "words"),
     [
+        ("[inputs]", 'constraints = ["width % 2 == 0"]\n[inputs]', {"width": 7}, "width = 7: the"),
         ("", "", {"GROUP": 512}, "allows 256 work-items"),
         ('["GROUP", 1]', '[1, "GROUP"]', {}, "at most 256x16x1"),
         ('"gain"]', '"gain", { local = "f32[GROUP, 200]" }]', {}, "51,200 bytes of local memory"),
