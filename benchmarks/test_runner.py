@@ -38,9 +38,7 @@ def compare(name: str, root: Path, stack: ExitStack) -> None:
 
 
 def main() -> None:
-    print(
-        "| server | test binary | scp and ssh over a ControlMaster add, ms | the runner adds, ms |"
-    )
+    print("| server | test binary | scp and ssh, multiplexed, add, ms | the runner adds, ms |")
     print(f"{'| --- ' * 4}|")
     for name in SERVERS:
         with ExitStack() as stack:

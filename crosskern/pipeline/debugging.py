@@ -75,7 +75,7 @@ def debug_program(
     if job and isinstance(program, KernelProgram):
         files, words = _by_hand(job)
         extras, arguments = extras | files, [*words, *request.args]
-    plan = msgspec.structs.replace(plan, extras=extras | _server_files(debugger))
+    plan = msgspec.structs.replace(plan, extras={**extras, **_server_files(debugger)})
 
     def start(store: Store, deployment: Deployment) -> Command:
         binary = f"{deployment.folder}/{deployment.record.executable}"

@@ -191,7 +191,13 @@ def _by_plain_names(path: Path, elf: Elf, shipped: Mapping[str, Library]) -> Pat
     folder = cache_folder("relinked", hashlib.sha256(os.fsencode(path.absolute())).hexdigest()[:16])
     changes = [word for name in pathed for word in ("--replace-needed", name, Path(name).name)]
     with replacing(folder / path.name) as draft:
-        command = [installed_program("patchelf"), *changes, "--output", draft, path.absolute()]
+        command = [
+            installed_program("patchelf"),
+            *changes,
+            "--output",
+            str(draft),
+            os.path.abspath(path),
+        ]
         done = subprocess.run(command, capture_output=True, errors="replace")
         if done.returncode:
             raise BuildFailed(

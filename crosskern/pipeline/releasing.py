@@ -70,7 +70,7 @@ def leave(target: Target, store: Store) -> None:
 
 
 def abandon(visiting: Future[Store]) -> None:
-    visiting.add_done_callback(lambda done: done.exception() or done.result().close())
+    visiting.add_done_callback(lambda done: None if done.exception() else done.result().close())
 
 
 def release_for(target: Target, store: Store, plan: Plan) -> Release:

@@ -41,7 +41,7 @@ class Inputs:
         }
         contents = {digests[name]: data for name, data in large.items()}
         try:
-            self._bring(contents)
+            self._bring(contents, {digest: name for name, digest in digests.items()})
         except ProgramFailed as error:
             log.info("inputs are not kept on the board: %s", error.message)
             self._may_store = False
@@ -49,7 +49,7 @@ class Inputs:
         folder = f"{launched.folder}/files"
         return {name: f"{folder}/{each}" for name, each in digests.items() if each in self._given}
 
-    def _bring(self, contents: Mapping[str, memoryview]) -> None:
+    def _bring(self, contents: Mapping[str, memoryview], names: Mapping[str, str]) -> None:
         for digest in self._intact([each for each in contents if each in self._stored]):
             self._given[digest] = len(contents[digest])
         needed, missing = dict(self._given), []
@@ -61,7 +61,7 @@ class Inputs:
         if missing and self._make_room(needed):
             transport, folder = self._launched.transport, self._launched.folder
             for digest in missing:
-                transport.upload(contents[digest], f"{folder}/files/{digest}")
+                transport.upload(contents[digest], f"{folder}/files/{digest}", names[digest])
                 self._stored[digest] = self._given[digest] = len(contents[digest])
 
     def _intact(self, digests: list[str]) -> list[str]:

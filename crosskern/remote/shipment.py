@@ -24,7 +24,7 @@ class Shipment:
         self._archive = Archive()
         self._copies: dict[tuple[str, bool], str] = {}
         self._written: list[str] = []
-        self.uploads: dict[str, File] = {}
+        self.uploads: dict[str, tuple[str, File]] = {}
         self.releases: list[str] = []
         self.sent: dict[str, int] = {}
 
@@ -49,7 +49,7 @@ class Shipment:
         if not copy and self._belongs_in_store(name, file):
             copy = f"files/{file.digest}"
             if file.digest not in self._stored:
-                self.uploads[file.digest] = file
+                self.uploads[file.digest] = posixpath.basename(name), file
                 self._written.append(copy)
                 sent = file.size
         if self._reuse and file.size:
@@ -71,9 +71,9 @@ class Shipment:
         self._written.append(path)
 
     def upload(self, transport: Transport, folder: str) -> None:
-        for digest, file in self.uploads.items():
+        for digest, (title, file) in self.uploads.items():
             try:
-                transport.upload(file.content, f"{folder}/{digest}")
+                transport.upload(file.content, f"{folder}/{digest}", title)
             except ProgramFailed as error:
                 said = error.message.encode()
                 raise refusal(f"unpacking {folder}", said, transport.address) from None

@@ -64,7 +64,7 @@ def _issue(
         return
     launcher, socket = way
     project, artifact, argv = target.project, started.plan.artifact, started.command.argv
-    files = [
+    files: list[str | Path] = [
         *(options[-1], *started.libraries, *artifact.files.values()),
         *(each for each in started.plan.extras.values() if isinstance(each, Path)),
         *project.folders("boards"),
@@ -73,7 +73,7 @@ def _issue(
         *(target.endpoint()[1] or Path.home() / ".ssh/config", *([socket] if socket else [])),
         *Path(layout.__file__).parent.glob("*.*"),
     ]
-    stamps = {path: ticket.stamp(path) for path in map(os.path.abspath, files)}
+    stamps = {os.path.abspath(path): ticket.stamp(str(path)) for path in files}
     script, answer = started.store.replay(replace(started.command, argv=argv[: len(argv) - count]))
     content = ticket.encode(options, stamps, launcher, script, answer, about)
     write_if_changed(Path(ticket.path_for(options)), content)

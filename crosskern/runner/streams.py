@@ -24,7 +24,7 @@ def see_through(process: Channel, argv: list[str], board: str, at: str, holder: 
 
     try:
         with Supervised(process) as run:
-            how, number = run.follow(writer(1), writer(2), waiting, stdin=0)
+            how, number = run.follow(writer(1), writer(2), waiting, stdin=0 if sys.stdin else None)
     except NotStarted:
         return None
     except BrokenPipeError:

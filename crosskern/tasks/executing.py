@@ -1,6 +1,7 @@
 """The `exec` and `debug` tasks."""
 
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -63,7 +64,7 @@ def exec_(
         folder,
         stdout=lambda data: show(data, False),
         stderr=lambda data: show(data, True),
-        stdin=None if lane_name.get() else 0,
+        stdin=0 if sys.stdin and not lane_name.get() else None,
     )
     if ended.collected:
         names = [str(path.relative_to(folder)) for path in ended.collected]

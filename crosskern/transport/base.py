@@ -88,10 +88,10 @@ class Transport(ABC):
         """Run to the end, keeping at most `most` bytes. A timeout leaves nothing running."""
 
     @abstractmethod
-    def upload(self, data: bytes | memoryview | Path, path: str) -> None:
+    def upload(self, data: bytes | memoryview | Path, path: str, title: str = "") -> None:
         """Write a file whole or not at all, as fast as this server allows.
 
-        Missing folders are made. A Path is read piece by piece.
+        Missing folders are made. A Path is read piece by piece. Progress shows `title`, if given.
         """
 
     @abstractmethod

@@ -163,8 +163,8 @@ class ShellTransport(Transport):
         with self.start(shell_script("stop.sh"), str(pid)) as stopper:
             stopper.wait(10)
 
-    def upload(self, data: bytes | memoryview | Path, path: str) -> None:
-        upload(self, data, path, self._stripes)
+    def upload(self, data: bytes | memoryview | Path, path: str, title: str = "") -> None:
+        upload(self, data, path, self._stripes, title)
 
     def _stripes(self, size: int) -> int:
         """dropbear lets only 24 KB travel on a channel at a time, so there several share a file."""

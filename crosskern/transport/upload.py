@@ -24,13 +24,17 @@ _Reader = Callable[[int, int], bytes | memoryview]
 
 
 def upload(
-    board: Transport, data: bytes | memoryview | Path, path: str, stripes_for: Callable[[int], int]
+    board: Transport,
+    data: bytes | memoryview | Path,
+    path: str,
+    stripes_for: Callable[[int], int],
+    title: str = "",
 ) -> None:
     with ExitStack() as stack:
         read, size = _open(data, stack)
         advance = None
         if size >= _WORTH_SHOWING:
-            what = f"sending {printable(posixpath.basename(path))}"
+            what = f"sending {printable(title or posixpath.basename(path))}"
             advance = stack.enter_context(working(what, size, "bytes"))
         sending = _Upload(board, read, size, path, advance or (lambda amount: None))
         if (stripes := stripes_for(size)) > 1:

@@ -1,6 +1,10 @@
 """What goes wrong with real boards, staged on the emulated one."""
 
+import os
+import re
+import subprocess
 from contextlib import closing, contextmanager
+from functools import partial
 
 import pytest
 
@@ -9,6 +13,7 @@ from crosskern.pipeline.custom import run_custom
 from crosskern.pipeline.workspace import Workspace
 from crosskern.project import Project
 from scripts.soak import Soak
+from tests.support import mali
 
 pytestmark = pytest.mark.emulator
 
@@ -68,3 +73,43 @@ def test_cuts_a_power_kill_a_1970_clock_and_a_reboot(show, own_emulator, tmp_pat
     show.say("two")
     with connected(show, "emulator") as run:
         assert run() == "word: two\n"
+
+
+CMAKE = """
+    cmake_minimum_required(VERSION 3.16)
+    project(app C)
+    find_package(OpenCL REQUIRED)
+    add_library(count SHARED count.c)
+    target_link_libraries(count PRIVATE OpenCL::OpenCL)
+    add_executable(app app.c)
+    target_link_libraries(app count)
+    enable_testing()
+    add_test(NAME finds COMMAND app 1)
+    add_test(NAME fails COMMAND app 2)
+"""
+COUNT = """
+    #include <CL/cl.h>
+    int count(void) { cl_uint n = 0; clGetPlatformIDs(0, NULL, &n); return n; }
+"""
+APP = """
+    #include <stdlib.h>
+    int count(void);
+    int main(int argc, char **argv) { return count() != atoi(argv[1]); }
+"""
+
+
+def test_ctest_reaches_a_driver_that_is_off_the_path(project, fresh_board, tmp_path):
+    mali.install(fresh_board, "vendor")
+    for name, text in (("CMakeLists.txt", CMAKE), ("count.c", COUNT), ("app.c", APP)):
+        project.write(f"app/{name}", text)
+    project.invoke("toolchain", "--board", "rk3288")
+    env = os.environ | project.env | fresh_board.env | {"CROSSKERN_AT": fresh_board.at}
+    run = partial(subprocess.run, cwd=project.root, env=env, capture_output=True, text=True)
+    toolchain = project.root / "build/rk3288/toolchain.cmake"
+    run(["cmake", "-S", "app", "-B", "out", "--toolchain", toolchain], check=True)
+    run(["cmake", "--build", "out"], check=True)
+    said = run(["ctest", "--test-dir", "out", "--output-on-failure"]).stdout
+    assert re.search(r"finds \.+ +Passed", said), said
+    assert re.search(r"fails \.+\*+Failed", said), said
+    assert fresh_board.run("find .crosskern -name 'libOpenCL*' -type f") == ""
+    assert fresh_board.run("find .crosskern -name libOpenCL.so.1 -type l")
