@@ -89,12 +89,9 @@ def _read(path: Path, channels: int) -> Array:
         rows = result[top : top + len(strip)]
         if channels > 2 or colour.shape[2] == 1:
             rows[..., : 3 if channels > 2 else 1] = colour
-        elif (colour[..., 0] == colour[..., 1]).all() and (colour[..., 0] == colour[..., 2]).all():
-            rows[..., 0] = colour[..., 0]
         else:
-            coloured = True
-            weighted = sum(colour[..., i] * np.uint32(weight) for i, weight in enumerate(LUMA))
-            rows[..., 0] = (weighted + 0x8000) >> 16
+            rows[..., 0] = _luma(strip)
+            coloured = coloured or any((rows[..., 0] != colour[..., i]).any() for i in range(3))
         if channels in (2, 4):
             rows[..., -1] = alpha
         else:
@@ -105,6 +102,13 @@ def _read(path: Path, channels: int) -> Array:
         log.info(f"{shown(path)} has transparent pixels: their stored colours are used, not alpha")
     assert result is not None
     return result
+
+
+def _luma(pixels: Array) -> Array:
+    if pixels.itemsize == 1:
+        return np.asarray(Image.fromarray(pixels).convert("L"))
+    weighted = sum(pixels[..., i] * np.uint32(weight) for i, weight in enumerate(LUMA))
+    return np.asarray((weighted + 0x8000) >> 16)
 
 
 def _strips(path: Path) -> Iterator[tuple[int, int, Array]]:

@@ -75,11 +75,11 @@ def to_bytes(array: Array, low: float, high: float) -> Array:
         return np.asarray(np.fmin(np.fmax(scaled, 0), 255), "u1")
 
 
-def write_png(file: BinaryIO, array: Array) -> None:
+def write_png(file: BinaryIO, array: Array, *, compress: bool = False) -> None:
     """Integers are stored exactly, and floats scaled to 8 bits.
 
-    Pillow tries five filters on every row, which takes longer than most runs, and has no 16-bit
-    colour. One filter with run-length and Huffman coding is several times faster.
+    Compressing a frame takes longer than most kernels, so outputs go without. Pillow would still
+    try five filters on every row, and has no 16-bit colour.
     """
 
     def chunk(kind: bytes, data: bytes) -> None:
@@ -91,7 +91,7 @@ def write_png(file: BinaryIO, array: Array) -> None:
     size = 1 if scale else array.itemsize
     file.write(b"\x89PNG\r\n\x1a\n")
     chunk(b"IHDR", struct.pack(">IIBB3x", width, height, 8 * size, _PNG_COLOUR[channels]))
-    deflate = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    deflate = zlib.compressobj(int(compress), strategy=zlib.Z_RLE)
     pixel, step = channels * size, max(1, _STRIP // (width * channels))
     for top in range(0, height, step):
         strip = to_bytes(array[top : top + step], *scale) if scale else array[top : top + step]

@@ -160,5 +160,5 @@ def _worst(
 
 def _uri(pixels: Array) -> str:
     file = io.BytesIO()
-    write_png(file, pixels)
+    write_png(file, pixels, compress=True)
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()

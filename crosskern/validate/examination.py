@@ -97,11 +97,12 @@ class Examiner:
         quick, doubtful = self._simulate(self.kernels, tool, limits)
         if not doubtful:
             return quick
-        options = (*self.kernels.options, "-cl-opt-disable")
+        suspect, options = self.case, (*self.kernels.options, "-cl-opt-disable")
         plain, _ = self._simulate(replace(self.kernels, options=options), tool, limits)
-        return (
-            quick if quick.findings and not plain.findings and plain.cases < quick.cases else plain
+        undecided = not plain.findings and (
+            plain.error or plain.reason or suspect in plain.left_out
         )
+        return quick if quick.findings and undecided else plain
 
     def _simulate(
         self, kernels: Kernels, tool: str, limits: OpenCl | Cuda
@@ -198,6 +199,8 @@ class Examiner:
         if isinstance(error, ProgramFailed) and not self.case:
             return Examination(checker, reason=error.message, fix=error.hint)
         if findings or error:
-            return Examination(checker, self.done + bool(self.case), tuple(findings), error=error)
+            return Examination(
+                checker, max(self.done, bool(self.case)), tuple(findings), error=error
+            )
         left_out = tuple(each.name for each in self.trials[self.done :])
         return Examination(checker, self.done, tuple(self.wrong), left_out)

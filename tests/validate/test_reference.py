@@ -181,6 +181,7 @@ def test_a_reference_may_return_cupy_arrays(program_of):
 def test_going_without_a_reference_function_must_be_said(program_of):
     assert not Reference(program_of(SCALE)).can_judge
     assert not Reference(program_of(SCALE, CASES + "reference = None\n")).can_judge
-    assert Reference(forgotten := program_of(SCALE, CASES)).can_judge
+    forgotten = program_of(SCALE, CASES)
+    assert Reference(forgotten).can_judge
     with pytest.raises(BadInput, match="reference = None"):
         judge(forgotten)
