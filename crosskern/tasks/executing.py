@@ -47,6 +47,8 @@ def exec_(
     folder = target.project.build_folder(target.board) / "exec" / request.file.name
     if out:
         folder = Path(out).expanduser() / lane_name.get()
+    if collect and any(path.is_file() for path in (folder, *folder.parents)):
+        raise BadInput(f"{shown(folder)} cannot be a folder: a file is in the way", "change --out")
     kept = {False: bytearray(), True: bytearray()}
 
     def show(data: bytes, stderr: bool) -> None:

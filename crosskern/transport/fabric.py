@@ -40,7 +40,7 @@ class FabricTransport(ShellTransport):
         self._route = route
         self._prepare_spare()
 
-    def upload(self, data: bytes | memoryview | Path, path: str) -> None:
+    def upload(self, data: bytes | memoryview | Path, path: str, title: str = "") -> None:
         """dropbear's quick cipher is ChaCha20, which paramiko lacks, so ssh carries big files."""
         carrier = None
         if "dropbear" in self._link.remote_version and size_of(data) >= WORTH_A_LOGIN:
@@ -50,9 +50,9 @@ class FabricTransport(ShellTransport):
                 carrier = OpenSshTransport(self._route, ask=None)
         if carrier:
             with carrier:
-                carrier.upload(data, path)
+                carrier.upload(data, path, title)
         else:
-            super().upload(data, path)
+            super().upload(data, path, title)
 
     def _open_wire(self) -> Wire:
         try:
