@@ -1,0 +1,3 @@
+from crosskern.tasks import ns
+
+__all__ = ["ns"]
