@@ -53,12 +53,10 @@ def compile_kernels(
 
 
 def _explain(program: KernelProgram, cuda: CudaSource, log: str) -> BuildFailed:
-    errors = {f"{file}:{a or b}": what for file, a, b, what in reversed(_ERROR.findall(log))}
+    places = {f"{file}:{edg or gcc}" for file, edg, gcc, _ in _ERROR.findall(log)}
     # A refusal in a branch that the preprocessor drops causes no error. One in a macro does, but
     # on the line that uses it.
-    refusals = [r for r in cuda.refusals if r.where in errors]
-    refusals = refusals or [r for r in cuda.refusals if r.in_macro and r.marker in log]
-    if refusals:
+    if refusals := [r for r in cuda.refusals if r.where in places or r.marker in log]:
         listed = dict.fromkeys(f"{r.where}: {r.what}" for r in refusals[1:])
         return BuildFailed(
             f"{refusals[0].what} cannot be carried over from OpenCL to CUDA",

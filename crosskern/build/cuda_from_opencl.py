@@ -16,17 +16,22 @@ _TOKEN = re.compile(
     |"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\w+|<<=?|>>=?|\#\#|\S|\n""",
     re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
+_ATTRIBUTE = re.compile(r"__attribute__ \( \((?:[^()]|\([^()]*\))*\) \) ?")
+_FUNCTION = re.compile(r"[\w *]+ (\w+) \(")
+_NOT_HELPERS = frozenset(("kernel", "typedef"))
 _SCALARS = "(?:u?(?:char|short|int|long)|float|double|half)"
 _LANES = "(?:2|3|4|8|16)"
+_VECTOR_ATTRIBUTES = ("ext_vector_type", "vector_size")
 _REFUSED = [
     (re.compile(pattern), what, instead)
     for pattern, what, instead in [
         (f"{_SCALARS}{_LANES}", "the vector type", "use scalars"),
         (
-            rf"(?:convert|as)_{_SCALARS}{_LANES}(?:_\w+)?|v(?:load|store){_LANES}|ext_vector_type",
+            rf"(?:convert|as)_{_SCALARS}{_LANES}(?:_\w+)?|v(?:load|store){_LANES}",
             "the vector built-in",
             "use scalars",
         ),
+        ("|".join(_VECTOR_ATTRIBUTES), "the vector attribute", "use scalars"),
         (r"half|v(?:load|store)a?_half\w*", "half precision in", "use float"),
         (
             r"image[123]d_\w*t|sampler_t|(?:read|write)_image(?:f|i|ui|h)"
@@ -69,7 +74,6 @@ class Refusal(Struct, frozen=True):
     instead: str
     where: str
     marker: str  # the undefined name that stands in its place
-    in_macro: bool
 
 
 class _Token(Struct, frozen=True):
@@ -90,7 +94,9 @@ def adapt_opencl(text: str, kernels: Collection[str]) -> tuple[str, tuple[Refusa
         edited = _EDITS.get(token.text, token.text)
         if problem := _problem(tokens, index, stars):
             edited = f"ck_refused_{len(refusals)}_"
-            refusals.append(Refusal(*problem, token.where, edited, bool(token.directive)))
+            refusals.append(Refusal(*problem, token.where, edited))
+            if token.text in _VECTOR_ATTRIBUTES:
+                edited += " @"  # an unknown attribute alone would be ignored
         elif token.text == "char" and _lacks_sign(tokens[max(index - 2, 0) : index + 2]):
             edited = "signed char"
         pieces += text[done : token.start], "CK_DEVICE " * (token.start in on_device), edited
@@ -175,14 +181,11 @@ def _file_scope_definitions(tokens: list[_Token], kernels: Collection[str]) -> I
         if depth == 0 and token.text not in ("{", ";", "="):
             head.append(token)
         elif depth == 0:
-            words = [each.text for each in head]
-            is_function = words[-1:] == [")"] and "(" in words[2:] and words[1] != "("
-            is_constant = token.text == "=" and {"constant", "__constant"} & set(words)
-            is_other = {"kernel", "__kernel", "typedef", "struct" * (token.text == "{")} & set(
-                words
-            )
-            is_kernel = "(" in words and words[words.index("(") - 1] in kernels
-            if is_constant or (is_function and not is_other and not is_kernel):
+            declaration = _ATTRIBUTE.sub("", " ".join(each.text for each in head))
+            words = {word.strip("_") for word in declaration.split()}
+            function = _FUNCTION.match(declaration)
+            is_helper = function and function[1] not in kernels and not words & _NOT_HELPERS
+            if is_helper or (token.text == "=" and "constant" in words):
                 yield head[0].start
             head = []
         depth += (token.text == "{") - (token.text == "}")

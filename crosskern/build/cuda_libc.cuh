@@ -54,8 +54,8 @@ typedef unsigned long long uintptr_t;
 #define DBL_MIN 0x1p-1022
 #define DBL_MAX 0x1.fffffffffffffp1023
 #define DBL_EPSILON 0x1p-52
-#define INFINITY __int_as_float(0x7f800000)
-#define NAN __int_as_float(0x7fc00000)
+#define INFINITY (1.0f / 0.0f)
+#define NAN (0.0f / 0.0f)
 #define HUGE_VALF INFINITY
 #define HUGE_VAL ((double)INFINITY)
 

@@ -64,6 +64,11 @@ typedef unsigned long ulong;
 typedef long ptrdiff_t;
 typedef uint cl_mem_fence_flags;
 
+// A macro can paste a vector type's name together. It must not find CUDA's, whose layout differs.
+#define CK_HIDE(T) struct T##2; struct T##3; struct T##4;
+CK_HIDE(char) CK_HIDE(uchar) CK_HIDE(short) CK_HIDE(ushort) CK_HIDE(int) CK_HIDE(uint)
+CK_HIDE(long) CK_HIDE(ulong) CK_HIDE(float) CK_HIDE(double)
+
 template <int Bytes> struct ck_unsigned_of;
 template <> struct ck_unsigned_of<1> { typedef uchar type; };
 template <> struct ck_unsigned_of<2> { typedef ushort type; };
@@ -72,7 +77,9 @@ template <> struct ck_unsigned_of<8> { typedef ulong type; };
 template <class T> using ck_unsigned = typename ck_unsigned_of<sizeof(T)>::type;
 template <class T> constexpr int ck_bits = 8 * sizeof(T);
 template <class T> constexpr bool ck_is_signed = T(-1) < T(1);
-template <class T> constexpr bool ck_is_float = T(1) / T(2) != T(0);
+template <class T> constexpr bool ck_is_float = false;
+template <> constexpr bool ck_is_float<float> = true;
+template <> constexpr bool ck_is_float<double> = true;
 template <class T> constexpr T ck_highest = T(ck_unsigned<T>(-1) >> ck_is_signed<T>);
 template <class T> constexpr T ck_lowest = T(~ck_highest<T>);
 template <class T, class U> struct ck_common_of { typedef decltype(T() + U()) type; };
@@ -116,7 +123,10 @@ struct ck_count {
 };
 #define CK_SHIFT(op) \
     CK_ANY constexpr auto operator op(T a, ck_mask_next) { return ck_shifted<decltype(+a)>{+a}; } \
-    CK_ANY2 constexpr T operator op(ck_shifted<T> a, U b) { return a.value op (b & ck_bits<T> - 1); } \
+    CK_ANY2 constexpr T operator op(ck_shifted<T> a, U b) \
+    { \
+        return a.value op (b & ck_bits<T> - 1); \
+    } \
     CK_ANY auto operator op##=(T &a, ck_count b) { return a = a op ck_masked op b.value; }
 CK_SHIFT(<<)
 CK_SHIFT(>>)
@@ -124,7 +134,10 @@ CK_SHIFT(>>)
 // Atomics. CUDA's atomicInc wraps at a limit, and its 64-bit functions want long long.
 
 template <class T> struct ck_atomic_of { typedef T ordered, bits; };
-template <> struct ck_atomic_of<long> { typedef long long ordered; typedef unsigned long long bits; };
+template <> struct ck_atomic_of<long> {
+    typedef long long ordered;
+    typedef unsigned long long bits;
+};
 template <> struct ck_atomic_of<ulong> { typedef unsigned long long ordered, bits; };
 #define CK_ATOMIC(name, function, kind, sign) \
     CK_ANY2 T name(volatile T *p, U value) \
@@ -179,7 +192,10 @@ template <class To, class From> CK_FN To ck_saturate(From x)
 template <ck_rounding Mode, class T> CK_FN T ck_whole(T x)
 {
     if constexpr (ck_is_float<T>)
-        return Mode == ck_rte ? ::rint(x) : Mode == ck_rtp ? ::ceil(x) : Mode == ck_rtn ? ::floor(x) : x;
+        return Mode == ck_rte   ? ::rint(x)
+               : Mode == ck_rtp ? ::ceil(x)
+               : Mode == ck_rtn ? ::floor(x)
+                                : x;
     else
         return x;
 }
@@ -302,7 +318,7 @@ CK_ANY T sign(T x) { return x > 0 ? 1 : x < 0 ? -1 : x == 0 ? x : 0; }
 CK_ANY T degrees(T x) { return x * T(180 / M_PI); }
 CK_ANY T radians(T x) { return x * T(M_PI / 180); }
 CK_ANY T pown(T x, int n) { return ::pow(x, T(n)); }
-CK_ANY T powr(T x, T y) { return x < 0 ? T(NAN) : ::pow(x, y); }
+CK_ANY2 T powr(T x, U y) { return x < 0 ? T(NAN) : ::pow(x, T(y)); }
 CK_ANY T sincos(T x, T *cosine) { return *cosine = ::cos(x), ::sin(x); }
 CK_ANY T fract(T x, T *whole)
 {

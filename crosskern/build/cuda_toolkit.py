@@ -117,7 +117,11 @@ def _read_toolkit(roots: tuple[Path, ...], arch: Arch) -> Toolkit | None:
     compiler = _first(own, "libnvrtc.so.[0-9]*")
     builtins = compiler and _first([compiler.parent], "libnvrtc-builtins.so.*.*")
     packer = _first(own, "libnvfatbin.so.[0-9]*")
-    nvrtc = Nvrtc(compiler, builtins, packer) if compiler and builtins and packer else None
+    # Other packages bring some of these wheels along, without the headers that kernels include.
+    headers = _first(includes, "cooperative_groups.h") and _first(includes, "cuda/std/version")
+    nvrtc = None
+    if compiler and builtins and packer and headers:
+        nvrtc = Nvrtc(compiler, builtins, packer)
     version = ".".join(nvrtc.builtins.name.split(".")[2:4]) if nvrtc else _header_version(includes)
     if not version:
         return None

@@ -2,59 +2,65 @@
 // count their pixels, wait until all the counts are in, and look the same pixels up.
 
 constexpr unsigned THREADS = 1024;
-constexpr unsigned HELD = 4;  // 16-pixel vectors in a thread's registers: all of a 4K image on 128 SMs
 constexpr unsigned WARP = 32, ALL_LANES = ~0u;
 
-// Every lane has its own counter for each level, so no image causes bank conflicts.
-struct __align__(16) Counts {
-    unsigned of[256][WARP];
+// A block's histogram. Each lane has its own copy, so no image causes bank conflicts.
+struct Counts {
+    unsigned of[256 * WARP];
 
     __device__ void clear()
     {
-        for (unsigned i = threadIdx.x; i < sizeof of / 16; i += THREADS)
-            ((uint4 *)of)[i] = uint4{};
+        for (unsigned i = threadIdx.x; i < 256 * WARP; i += THREADS)
+            of[i] = 0;
     }
 
-    __device__ void add(unsigned level) { atomicAdd(&of[level][threadIdx.x % WARP], 1); }
+    __device__ void add(unsigned level) { atomicAdd(&of[level * WARP + threadIdx.x % WARP], 1); }
 
-    __device__ void add_four(unsigned word)
+    __device__ void add(uint4 pixels)
     {
-        for (int byte = 0; byte < 4; byte++)
-            add(word >> 8 * byte & 255);
+        unsigned words[] = {pixels.x, pixels.y, pixels.z, pixels.w};
+        for (int i = 0; i < 16; i++)
+            add(words[i / 4] >> i % 4 * 8 & 255);
     }
 
     __device__ unsigned total(unsigned level) const
     {
         unsigned sum = 0;
-        for (unsigned i = 0; i < WARP / 4; i++) {
-            uint4 four = ((const uint4 *)of[level])[(level + i) % (WARP / 4)];
-            sum += four.x + four.y + four.z + four.w;
-        }
+        for (unsigned copy = 0; copy < WARP; copy++)
+            sum += of[level * WARP + (level + copy) % WARP];
         return sum;
     }
 };
 
-__device__ uint4 load_afresh(const unsigned *words)
+// The image's histogram, in groups of eight levels. The groups lie 1 KiB apart, since each slice
+// of the L2 cache does its atomics one by one.
+__device__ unsigned *bin(unsigned *bins, unsigned level)
 {
-    uint4 four;
+    return bins + level / 8 * 256 + level % 8;
+}
+
+__device__ void load_afresh(unsigned *to, const unsigned *from)
+{
     asm volatile("ld.volatile.global.v4.u32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(four.x), "=r"(four.y), "=r"(four.z), "=r"(four.w)
-                 : "l"(words)
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                 : "l"(from)
                  : "memory");
-    return four;
 }
 
 // One warp, eight levels a lane. Bins only grow, so they are complete once they add up to n:
 // watching for that is the barrier between the blocks, and costs less than a separate one.
-__device__ void make_table(const unsigned *bins, unsigned char *table, unsigned n, bool plain_cdf)
+__device__ void make_table(unsigned *bins, unsigned char *table, unsigned n, bool plain_cdf)
 {
     unsigned lane = threadIdx.x, cdf[8], through;
+    // Looking too early would only hold up the other blocks' atomics.
+    for (unsigned started = clock(); (unsigned)clock() - started < 600;)
+        continue;
     do {
-        uint4 low = load_afresh(bins + 8 * lane), high = load_afresh(bins + 8 * lane + 4);
-        unsigned own[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
-        through = 0;
-        for (int i = 0; i < 8; i++)
-            cdf[i] = through += own[i];
+        load_afresh(cdf, bin(bins, 8 * lane));
+        load_afresh(cdf + 4, bin(bins, 8 * lane + 4));
+        for (int i = 1; i < 8; i++)
+            cdf[i] += cdf[i - 1];
+        through = cdf[7];
         for (unsigned step = 1; step < WARP; step *= 2) {
             unsigned below = __shfl_up_sync(ALL_LANES, through, step);
             through += lane >= step ? below : 0;
@@ -68,34 +74,36 @@ __device__ void make_table(const unsigned *bins, unsigned char *table, unsigned 
     }
     darkest = __shfl_sync(ALL_LANES, darkest, __ffs(__ballot_sync(ALL_LANES, darkest)) - 1);
 
-    float scale = __fdiv_rn(255, n - darkest);
-    for (int i = 0; i < 8; i++) {
-        unsigned level = 8 * lane + i;
-        if (plain_cdf)
-            table[level] = cdf[i] * 255ull / n;
-        else
-            table[level] = darkest == n ? level : __float2uint_rn((cdf[i] - darkest) * scale);
-    }
+    float scale = __fdiv_rn(255, max(n - darkest, 1));
+    for (unsigned i = 0, level = 8 * lane; i < 8; i++, level++)
+        table[level] = darkest == n ? level : __float2uint_rn((cdf[i] - darkest) * scale);
+    if (__builtin_expect(plain_cdf, false))
+        for (unsigned i = 0; i < 8; i++)
+            table[8 * lane + i] = cdf[i] * 255ull / n;
 }
 
-// The last block to have read the bins zeroes them, and the tally, for the next call.
+// One warp. The last block to have read the bins zeroes them, and the tally, for the next call.
 __device__ void leave_bins_zero(unsigned *bins, unsigned *readers)
 {
     bool is_last = threadIdx.x % WARP == 0 && atomicInc(readers, gridDim.x - 1) == gridDim.x - 1;
     if (__any_sync(ALL_LANES, is_last))
         for (unsigned level = threadIdx.x % WARP; level < 256; level += WARP)
-            bins[level] = 0;
+            *bin(bins, level) = 0;
 }
 
-__device__ unsigned look_up_four(const unsigned char *table, unsigned word)
+__device__ uint4 look_up(const unsigned char *table, uint4 pixels)
 {
-    return table[word & 255] | table[word >> 8 & 255] << 8 | table[word >> 16 & 255] << 16 |
-           table[word >> 24] << 24;
+    auto four = [&](unsigned word) -> unsigned {
+        return table[word & 255] | table[word >> 8 & 255] << 8 | table[word >> 16 & 255] << 16 |
+               table[word >> 24] << 24;
+    };
+    return {four(pixels.x), four(pixels.y), four(pixels.z), four(pixels.w)};
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 1)
-equalize(const unsigned char *src, unsigned char *dst, unsigned *bins, unsigned *readers, int n,
-         int plain_cdf)
+// A thread works in batches of HELD 16-pixel vectors. Pixels that fill no vector go one by one.
+template <unsigned HELD>
+__device__ void equalize(const unsigned char *src, unsigned char *dst, unsigned *bins,
+                         unsigned *readers, unsigned n, bool plain_cdf)
 {
     __shared__ Counts counts;
     __shared__ unsigned char table[256];
@@ -117,40 +125,45 @@ equalize(const unsigned char *src, unsigned char *dst, unsigned *bins, unsigned 
     __syncthreads();
     for (unsigned i = first_single; i < n; i += threads)
         counts.add(src[i]);
-    for (;;) {
-        for_batch([&](uint4 pixels, unsigned) {
-            counts.add_four(pixels.x);
-            counts.add_four(pixels.y);
-            counts.add_four(pixels.z);
-            counts.add_four(pixels.w);
-        });
+    for (;; batch += stride, for_batch(load)) {
+        for_batch([&](uint4 pixels, unsigned) { counts.add(pixels); });
         if (batch + stride >= vectors)
             break;
-        batch += stride;
-        for_batch(load);
     }
     __syncthreads();
 
     if (threadIdx.x < 256)
         if (unsigned count = counts.total(threadIdx.x))
-            atomicAdd(bins + threadIdx.x, count);
+            atomicAdd(bin(bins, threadIdx.x), count);
     if (threadIdx.x < WARP)
         make_table(bins, table, n, plain_cdf);
     __syncthreads();
+    if (threadIdx.x >= THREADS - WARP)
+        leave_bins_zero(bins, readers);
 
-    // Backwards: the last batch is still in registers, and those before it in the cache.
-    for (;;) {
-        for_batch([&](uint4 pixels, unsigned i) {
-            ((uint4 *)dst)[i] = {look_up_four(table, pixels.x), look_up_four(table, pixels.y),
-                                 look_up_four(table, pixels.z), look_up_four(table, pixels.w)};
-        });
+    // Backwards: the last batch is still in registers, and those before it in the cache, which
+    // streaming stores leave alone.
+    auto store = [&](uint4 from, unsigned i) { __stcs((uint4 *)dst + i, look_up(table, from)); };
+    for (;; batch -= stride, for_batch(load)) {
+        for_batch(store);
         if (batch == thread)
             break;
-        batch -= stride;
-        for_batch(load);
     }
     for (unsigned i = first_single; i < n; i += threads)
         dst[i] = table[src[i]];
-    if (threadIdx.x < WARP)
-        leave_bins_zero(bins, readers);
+}
+
+// A call of a few microseconds runs each instruction once, so less code is faster.
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
+equalize_small(const unsigned char *src, unsigned char *dst, unsigned *bins, unsigned *readers,
+               int n, int plain_cdf)
+{
+    equalize<1>(src, dst, bins, readers, n, plain_cdf);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
+equalize_large(const unsigned char *src, unsigned char *dst, unsigned *bins, unsigned *readers,
+               int n, int plain_cdf)
+{
+    equalize<4>(src, dst, bins, readers, n, plain_cdf);
 }

@@ -7,6 +7,7 @@
 
 constexpr int THREADS = 1024;
 constexpr int WARP = 32, TEAM = 4;
+constexpr int HELD = 4;  // loads that a lane keeps for the second pass: up to 64 dimensions
 constexpr unsigned ALL_LANES = ~0u;
 
 template <int N> struct __align__(4 * N) Floats {
@@ -28,13 +29,31 @@ __device__ Sums team_sums(const float *__restrict__ frames, int i, Segment segme
     auto frame = row(i), start = row(min(segment.newer, segment.older)),
          end = row(max(segment.newer, segment.older));
     int count = is_open(segment) ? dims / N : 0;
-    auto for_values = [&](auto visit) {
-#pragma unroll 4
-        for (int k = threadIdx.x % TEAM; k < count; k += TEAM) {
+    struct Differences {
+        Floats<N> p, d;
+    };
+    auto load = [&](int k) {
+        Differences part = {};
+        if (k < count) {
             Floats<N> x = frame[k], a = start[k], b = end[k];
             for (int j = 0; j < N; j++)
-                visit(x.at[j] - a.at[j], b.at[j] - a.at[j]);
+                part.p.at[j] = x.at[j] - a.at[j], part.d.at[j] = b.at[j] - a.at[j];
         }
+        return part;
+    };
+    Differences held[HELD];
+    for (int k = 0; k < HELD; k++)
+        held[k] = load(k * TEAM + threadIdx.x % TEAM);
+    auto for_values = [&](auto visit) {
+        auto visit_all = [&](Differences part) {
+            for (int j = 0; j < N; j++)
+                visit(part.p.at[j], part.d.at[j]);
+        };
+        for (Differences part : held)
+            visit_all(part);
+#pragma unroll 1
+        for (int k = HELD * TEAM + threadIdx.x % TEAM; k < count; k += TEAM)
+            visit_all(load(k));
     };
 
     float chord2 = 0, along = 0, off2 = 0;

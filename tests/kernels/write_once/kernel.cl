@@ -15,7 +15,7 @@ typedef struct {
 
 enum { FLAG = 1 << 3 };
 constant int primes[1 << 2] = {2, 3, 5, 7};
-const __constant float third = 1 / 3.0f;
+const __constant float third = 1 / 3.0f, endless = INFINITY;
 
 static inline int prime_at(__constant int *table, uint i)
 {
@@ -44,8 +44,8 @@ Pair pair_of(long value)
     *out++ = as_int(convert_float_rtp(p)); *out++ = as_int(convert_float_rtn(p)); }
 
 __attribute__((reqd_work_group_size(SIZE, 1, 1)))
-kernel void integers(global const long *restrict whole, global const float *real, global long *exact,
-                     int n)
+kernel void integers(global const long *restrict whole, global const float *real,
+                     global long *exact, int n)
 {
     size_t i = get_global_id(0);
     if (i >= n)
@@ -71,7 +71,7 @@ kernel void integers(global const long *restrict whole, global const float *real
     *out++ = as_uint(bitselect(real[2 * i + 1], 1.5f, as_float(0x807f0000)));
     *out++ = sizeof(long) + sizeof(size_t) + sizeof(Pair);
     *out++ = (long)INT_MAX + UCHAR_MAX + CHAR_MIN + SHRT_MIN + UINT_MAX;
-    *out++ = as_int(FLT_MAX) ^ as_int(FLT_EPSILON) ^ as_int(M_PI_F) ^ as_int(INFINITY);
+    *out++ = as_int(FLT_MAX) ^ as_int(FLT_EPSILON) ^ as_int(M_PI_F) ^ as_int(endless);
 }
 
 __kernel void reals(__global const float *real, __global float *close, int n)
