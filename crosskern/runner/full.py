@@ -65,12 +65,15 @@ def _issue(
     launcher, socket = way
     project, artifact, argv = target.project, started.plan.artifact, started.command.argv
     files: list[str | Path] = [
-        *(options[-1], *started.libraries, *artifact.files.values()),
+        options[-1],
+        project.root / "boards",
+        project.private_folder / "memory.json",
+        target.endpoint()[1] or Path.home() / ".ssh/config",
+        *([socket] if socket else []),
+        *started.libraries,
+        *artifact.files.values(),
         *(each for each in started.plan.extras.values() if isinstance(each, Path)),
-        *project.folders("boards"),
         *project.board_files.values(),
-        *(project.root / "boards", project.private_folder / "memory.json"),
-        *(target.endpoint()[1] or Path.home() / ".ssh/config", *([socket] if socket else [])),
         *Path(layout.__file__).parent.glob("*.*"),
     ]
     stamps = {os.path.abspath(path): ticket.stamp(str(path)) for path in files}

@@ -30,10 +30,10 @@ def connected(show, at):
         yield run
 
 
-def test_full_read_only_and_noexec_folders(show, fresh_board, monkeypatch):
+def test_noexec_full_and_read_only_folders_and_a_second_account(show, fresh_board, monkeypatch):
     monkeypatch.setenv("CROSSKERN_SSH_CONFIG", str(fresh_board.ssh_config))
     show.write("boards/arm.toml", 'extends = "rk3288"\ndeploy.folder = "/data"\n')
-    fresh_board.run("mount -t tmpfs -o size=400k,noexec disk /data; echo theirs >/data/file")
+    fresh_board.run("mount -t tmpfs -o size=700k,noexec disk /data; echo theirs >/data/file")
     with connected(show, fresh_board.at) as run:
         with pytest.raises(ProgramFailed, match="mounted noexec"):
             run()
@@ -50,6 +50,10 @@ def test_full_read_only_and_noexec_folders(show, fresh_board, monkeypatch):
         assert run(deployed=True) == "word: one\n"
         fresh_board.run("mount -o remount,rw /data")
         assert run() == "word: three\n"
+    show.say("four")
+    with connected(show, fresh_board.user_at) as run:
+        assert run() == "word: four\n"
+    assert len(fresh_board.run("ls -d /data/crosskern-*").split()) == 2
     assert fresh_board.run("cat /data/file") == "theirs\n"
 
 
