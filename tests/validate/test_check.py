@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -36,17 +37,14 @@ def check(project, *words, **options):
 
 @pytest.mark.slow
 def test_every_bundled_program_and_example_is_clean(project):
-    for folder in ROOT.glob("examples/**/program.toml"):
-        (project.root / "kernels").mkdir(exist_ok=True)
-        (project.root / "kernels" / folder.parent.name).symlink_to(folder.parent)
-    names = {
-        path.parent.name
-        for pattern in ("kernels/*", "examples/**")
-        for path in ROOT.glob(f"{pattern}/kernel.cl")
-    }
+    shutil.copytree(ROOT / "examples/kernels", project.root / "kernels")
+    kernels = [*ROOT.glob("kernels/*/kernel.cl"), *project.root.glob("kernels/*/kernel.cl")]
+    names = {path.parent.name for path in kernels} | {"events", "cl_info"}
     words = ("check", "--board", "local", "--json", "--program", ",".join(names))
     records = project.invoke(*words).records
-    assert {record["program"] for record in records} == names >= {"equalize", "keyframes"}
+    assert (
+        {record["program"] for record in records} == names >= {"equalize", "keyframes", "corners"}
+    )
     for record in records:
         assert record["findings"] == [] and record["checkers"][0]["status"] == "passed"
 

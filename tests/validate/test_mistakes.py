@@ -2,7 +2,6 @@
 
 import pytest
 
-from crosskern.validate.sanitizer import has_gpu
 from tests.support.cli import UserProject
 from tests.support.faulty import add_faulty, marked_line, only_pocl
 
@@ -48,7 +47,6 @@ def test_check_names_each_mistake_once_with_its_line(project):
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not has_gpu(), reason="no NVIDIA GPU")
 def test_the_sanitizer_names_each_mistake(project):
     add_faulty(project.root, *BY_SANITIZER)
     ran = project.invoke("check", "--board", "x86-nvidia", "--api", "cuda", "--json", code=1)

@@ -173,7 +173,6 @@ def reference(src):
 
 @pytest.mark.gpu
 def test_a_reference_may_return_cupy_arrays(program_of):
-    pytest.importorskip("cupy")
     text = "import cupy\ndef reference(src): return {'dst': cupy.asarray(src) * 2}\n"
     assert judge(program_of(SCALE, CASES + text)).ok
 

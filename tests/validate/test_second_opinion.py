@@ -9,12 +9,10 @@ from crosskern.pipeline.validating import Judge, kernels_for
 from crosskern.pipeline.workspace import Workspace
 from crosskern.project import Project
 from crosskern.validate.reference import Reference
-from crosskern.validate.sanitizer import has_gpu
 from crosskern.validate.worker import Worker
 from tests.support.faulty import add_faulty, only_pocl
 
 pytestmark = pytest.mark.slow
-needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not has_gpu(), reason="no NVIDIA GPU")]
 
 # Every feature of a manifest that both APIs have. It repeats src[0] times.
 MANIFEST = """
@@ -115,7 +113,7 @@ def setting(project):
 
 @pytest.mark.parametrize(
     ("board", "library"),
-    [("rk3288", "pyopencl"), pytest.param("x86-nvidia", "cupy", marks=needs_gpu)],
+    [("rk3288", "pyopencl"), pytest.param("x86-nvidia", "cupy", marks=pytest.mark.gpu)],
 )
 def test_it_sides_with_the_reference_against_a_board_after_replaying_state(setting, board, library):
     first, second = setting([RIGHT[0], RIGHT[1] | {"sums": [20, 32, 0]}], board=board)
@@ -182,7 +180,7 @@ IMAGE_KERNELS = {
 }
 
 
-@pytest.mark.parametrize("board", ["local", pytest.param("x86-nvidia", marks=needs_gpu)])
+@pytest.mark.parametrize("board", ["local", pytest.param("x86-nvidia", marks=pytest.mark.gpu)])
 def test_images_and_local_memory(project, board):
     for name, text in {"program.toml": IMAGES, **IMAGE_KERNELS}.items():
         project.write(f"kernels/mirror/{name}", text)
@@ -194,7 +192,6 @@ def test_images_and_local_memory(project, board):
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not has_gpu(), reason="no NVIDIA GPU")
 @pytest.mark.parametrize("name", ["vector_add", "equalize", "keyframes"])
 def test_cupy_runs_the_bundled_programs_rightly(project, name):
     target = Workspace(Project(project.root)).target("x86-nvidia")
