@@ -1,4 +1,4 @@
-"""`invoke build` beside an empty invoke task and beside ninja alone, on small and large projects."""
+"""`invoke build` beside an empty invoke task and ninja alone, on small and large projects."""
 
 import os
 import shutil
@@ -74,7 +74,14 @@ def rows(top: Path, name: str, make: Callable[[Path], tuple[Path, Path]]) -> Ite
     # The second `build` is not shown: it takes up what ninja did behind its back.
     turns = [partial(edit, source), build, partial(edit, compiled), ninja, build]
     _, ours, _, alone, _ = medians(turns, REPEATS)
-    yield [name, "one edit", f"{ours:.0f}", "ninja alone", f"{alone:.0f}", f"{ours - alone:+.0f} ms"]
+    yield [
+        name,
+        "one edit",
+        f"{ours:.0f}",
+        "ninja alone",
+        f"{alone:.0f}",
+        f"{ours - alone:+.0f} ms",
+    ]
 
 
 def main() -> None:

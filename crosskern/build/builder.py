@@ -13,7 +13,7 @@ from crosskern.artifact import Artifact
 from crosskern.board import Api, Board
 from crosskern.build import engine, stamp
 from crosskern.build.choice import Choice, choose, zig_program
-from crosskern.errors import CrosskernError
+from crosskern.errors import BadInput, CrosskernError
 from crosskern.places import BUNDLED
 from crosskern.program.kinds import KernelProgram
 from crosskern.project import Program, Project
@@ -89,6 +89,8 @@ class Builder:
                 units.append(self._unit(order))
             except CrosskernError as error:
                 units.append(error)
+            except UnicodeEncodeError as error:
+                units.append(BadInput(f"a file's name is not UTF-8: {error.object!a}", "rename it"))
         made = iter(engine.make(self.folder, [u for u in units if isinstance(u, engine.Unit)]))
         if not (self.folder / "compile_commands.json").exists() and self.folder.is_dir():
             from crosskern.build.remaking import write_indexes
@@ -134,11 +136,12 @@ class Builder:
         described: tuple[object, ...]
         if isinstance(program, KernelProgram):
             sources = [path for path in (program.kernel_file(api),) if path]
-            described = (_PLACE.sub("", repr(program.manifest)), dict(tune), self._templates)
+            described = (_PLACE.sub("", repr(program.manifest)), dict(tune))
         else:
             sources = [*program.sources, *program.templates]
-            profile = (self.board, self._templates) if program.templates else ()
-            described = (program.settings.for_building, program.shared_sources, *profile)
+            described = (program.settings.for_building, program.shared_sources)
+        if isinstance(program, KernelProgram) or program.templates:
+            described += (self.board, self._templates)
         toolkit = self._cuda_toolkits if api == "cuda" else ""
         key = stamp.digest(self._common, folder, api, sources, described, toolkit)
         return engine.Unit(program.name, folder, key, Artifact, lambda: self._plan(order), sources)

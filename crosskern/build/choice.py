@@ -17,6 +17,7 @@ from crosskern.project import Project
 class Choice(Struct, frozen=True):
     board: Board  # with the pulled sysroot, if the profile names none
     floor_is_bundled: bool = False  # its libc.version is a guess of ours, not the user's word
+    pulled: bool = False
 
     @property
     def key(self) -> str:
@@ -29,15 +30,15 @@ class Choice(Struct, frozen=True):
 def choose(project: Project, board: Board) -> Choice:
     toolchain = board.toolchain
     pulled = project.root / ".crosskern" / "sysroots" / board.name
-    if board.name and not (toolchain.sysroot or toolchain.sdk) and pulled.is_dir():
+    is_pulled = bool(board.name) and not (toolchain.sysroot or toolchain.sdk) and pulled.is_dir()
+    if is_pulled:
         toolchain = replace(toolchain, sysroot=str(pulled))
     if "/" in toolchain.prefix:
         prefix = os.path.join(project.root, os.path.expanduser(toolchain.prefix))
         toolchain = replace(toolchain, prefix=prefix)
     may_have_sysroot = bool(toolchain.sysroot or toolchain.sdk or toolchain.prefix)
-    return Choice(
-        replace(board, toolchain=toolchain), may_have_sysroot and _floor_is_bundled(project, board)
-    )
+    floor_is_bundled = may_have_sysroot and _floor_is_bundled(project, board)
+    return Choice(replace(board, toolchain=toolchain), floor_is_bundled, is_pulled)
 
 
 def _floor_is_bundled(project: Project, board: Board) -> bool:

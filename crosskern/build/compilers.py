@@ -39,8 +39,10 @@ def find_toolchain(choice: Choice, overlay_folder: Path, *, gcc: bool = False) -
         toolchain = _installed(
             choice, find_sdk(board) if kind == "sdk" or wanted.sdk else _gcc(board), overlay_folder
         )
-    ldflags = (*wanted.ldflags, *toolchain.ldflags)
-    return replace(toolchain, cflags=wanted.cflags, ldflags=ldflags)
+    cflags, ldflags = wanted.cflags, wanted.ldflags
+    if toolchain.kind == "zig":
+        cflags, ldflags = machines.for_zig(cflags, board), machines.for_zig(ldflags, board)
+    return replace(toolchain, cflags=cflags, ldflags=(*ldflags, *toolchain.ldflags))
 
 
 def _zig(board: Board, overlay_folder: Path) -> Toolchain:
@@ -70,15 +72,8 @@ def _zig(board: Board, overlay_folder: Path) -> Toolchain:
     )
     if not board.toolchain.sysroot:
         return toolchain
-    toolchain = _with_sysroot(
-        toolchain, Sysroot(Path(board.toolchain.sysroot), board), overlay_folder
-    )
-    assert toolchain.sysroot and toolchain.overlay
-    # After zig's own, which match the libc that it links to.
-    includes = each(
-        "-idirafter", (toolchain.overlay / n for n in toolchain.sysroot.include_folders)
-    )
-    return replace(toolchain, c_includes=includes, cxx_includes=includes)
+    sysroot = Sysroot(Path(board.toolchain.sysroot), board)
+    return _with_later_headers(_with_sysroot(toolchain, sysroot, overlay_folder))
 
 
 def _gcc(board: Board) -> Compilers:
@@ -156,7 +151,15 @@ def _installed(choice: Choice, tools: Compilers, overlay_folder: Path) -> Toolch
         return toolchain
     sysroot = Sysroot(Path(root), board)
     toolchain = _with_sysroot(toolchain, sysroot, overlay_folder)
-    sysroot.check_can_link()
+    if lacks := sysroot.lacks_for_linking():
+        if choice.pulled:  # a board without development files still has libraries to offer
+            return _with_later_headers(toolchain)
+        raise BadInput(
+            f"the sysroot {shown(sysroot.root)} has no {' and no '.join(lacks)}, "
+            "which GCC and Clang need",
+            "set toolchain.sysroot to one with development files, "
+            'or use toolchain.kind = "zig", which needs only libraries',
+        )
     # The sysroot says which libc the board has, unless the user's own profile does.
     floor = None if choice.floor_is_bundled else toolchain.floor
     return _on_libc_of_sysroot(replace(toolchain, floor=floor))
@@ -176,6 +179,14 @@ def _with_sysroot(toolchain: Toolchain, sysroot: Sysroot, overlay_folder: Path) 
         overlay=mended,
         library_folders=folders,
     )
+
+
+def _with_later_headers(toolchain: Toolchain) -> Toolchain:
+    """The sysroot's come after the compiler's own, which match the libc that it links to."""
+    sysroot, mended = toolchain.sysroot, toolchain.overlay
+    assert sysroot and mended
+    includes = each("-idirafter", (mended / name for name in sysroot.include_folders))
+    return replace(toolchain, c_includes=includes, cxx_includes=includes)
 
 
 def _on_libc_of_sysroot(toolchain: Toolchain) -> Toolchain:

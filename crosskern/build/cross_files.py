@@ -43,6 +43,7 @@ def write_cross_files(builder: Builder) -> CrossFiles:
     values = {
         "board": board,
         "triplet": machines.triplet(board),
+        "kind": toolchain.kind,
         "overlay": overlay,
         "sysroot": toolchain.overlay,
         "uses_workstation": machines.is_native(board) and not toolchain.sysroot,
@@ -113,6 +114,6 @@ def _write_tools(
     folders = (overlay / "include", *builder.cuda_include_folders)
     includes = [word for folder in folders for word in ("-isystem", os.fspath(folder))]
     flags = (["-D_FILE_OFFSET_BITS=64", *includes], [f"-L{overlay / 'lib'}"])
-    wrappers.write_compiler(tools["cc"], toolchain, "c", *flags)
-    wrappers.write_compiler(tools["c++"], toolchain, "c++", *flags)
+    wrappers.write_compiler(tools["cc"], builder.board, toolchain, "c", *flags)
+    wrappers.write_compiler(tools["c++"], builder.board, toolchain, "c++", *flags)
     return tools

@@ -14,11 +14,10 @@ from crosskern.board import Api
 from crosskern.build import libraries, machines, nvcc, opencl, shared_parts, wrappers
 from crosskern.build.audit import audit
 from crosskern.build.cuda_toolkit import Toolkit, find_toolkit
-from crosskern.build.diagnosis import LIBCXX_REMEDY, explain
 from crosskern.build.finishing import SYMBOLS, publish
 from crosskern.build.ninja import Step
 from crosskern.build.remaking import OBJECTS, Plan
-from crosskern.build.toolchain import Language, Toolchain, each, for_language
+from crosskern.build.toolchain import LIBCXX_REMEDY, Language, Toolchain, each, for_language
 from crosskern.errors import BadInput, BuildFailed
 from crosskern.places import replacing, shown
 from crosskern.program.custom import CustomProgram, language
@@ -33,7 +32,9 @@ RENDERED = "rendered"
 def render_templates(builder: "Builder", program: CustomProgram, api: Api) -> dict[Path, Path]:
     """What each template became."""
     folder = builder.folder_for(program, api) / RENDERED
-    rendered = {path: folder / _inside(path, program).with_suffix("") for path in program.templates}
+    rendered = {
+        path: (folder / _inside(path, program)).with_suffix("") for path in program.templates
+    }
     if rendered:
         from crosskern.build.render import render_template
 
@@ -48,10 +49,12 @@ def plan(builder: "Builder", program: CustomProgram, api: Api) -> Plan[Artifact]
     return _Planner(builder, program, api).plan()
 
 
-def _inside(path: Path, program: CustomProgram) -> Path:
+def _inside(path: Path, program: CustomProgram) -> str:
     """A source's place in the build folder, even if it lies outside the program's."""
-    parts = Path(os.path.relpath(path, program.folder)).parts
-    return Path(*("__" if part == ".." else part for part in parts))
+    inside = str(path).removeprefix(f"{program.folder}/")
+    return (
+        os.path.relpath(path, program.folder).replace("../", "__/") if inside[0] == "/" else inside
+    )
 
 
 class _Named:
@@ -72,6 +75,8 @@ class _Named:
                     "take the flag out",
                 )
         ldflags = [*libraries.anchored(settings.ldflags, program.folder), *ask("--libs")]
+        if toolchain.kind == "zig":
+            self.cflags, ldflags = ([*machines.for_zig(f, board)] for f in (self.cflags, ldflags))
         folders = [Path(f[2:]) for f in (*ldflags, *board.toolchain.ldflags) if f.startswith("-L")]
         self.finder = libraries.Finder(board, toolchain, [lib / board.arch, lib, *folders])
         self.found: list[libraries.Library] = []
@@ -148,14 +153,15 @@ class _Planner:
         copies = {self.folder / "lib" / name: each.path for name, each in named.deployed.items()}
         steps = [*compiles.values(), *links]
         packages = libraries.package_folders(toolchain) if program.settings.packages else []
+        includable = program.files if self.rendered else []
         return Plan(
             steps,
             partial(self._finish, links, products, copies),
-            partial(explain, self.board, toolchain, program.name, steps=steps),
+            partial(toolchain.explain, self.board, program.name, steps=steps),
             products=[*products, *copies],
             generated=self.generated,
             borrowed=stubs,
-            reads=[*named.finder.looked_at, *packages, *toolchain.deciders],
+            reads=[*named.finder.looked_at, *packages, *includable, *toolchain.deciders],
             tools=toolchain.files,
             include_folders=self.include_folders,
             fixed_headers=toolchain.fixed_headers,
@@ -179,7 +185,7 @@ class _Planner:
         return [make(api, names).result for api, names in functions.items()]
 
     def _compile(self, source: Path, flags: list[str], headers: list[str]) -> Step:
-        output = self.folder / OBJECTS / f"{quote(os.fsencode(_inside(source, self.program)))}.o"
+        output = self.folder / f"{OBJECTS}/{quote(os.fsencode(_inside(source, self.program)))}.o"
         file = self.rendered.get(source, source)
         flags = flags if file == source else [*flags, f"-I{source.parent}"]
         if language(source) != "cuda":
@@ -189,7 +195,7 @@ class _Planner:
             return self.toolchain.compile(file, output, own, kind)
         assert self.toolkit
         compiler = self.folder / ".nvcc" / ("clang++" if self.toolchain.kind == "clang" else "g++")
-        self.generated.append(wrappers.write_compiler(compiler, self.toolchain, "c++"))
+        self.generated.append(wrappers.write_compiler(compiler, self.board, self.toolchain, "c++"))
         flags = [*nvcc.shared_flags(flags), *self.program.settings.cuda_flags]
         return nvcc.compile_step(self.toolkit, self.board, compiler, file, output, flags)
 
@@ -206,7 +212,8 @@ class _Planner:
         runtime = []
         if self.toolkit and ("cuda" in self.languages or self.toolkit.library_folders):
             runtime.append(nvcc.runtime_library(self.toolkit, self.board))
-        flags = [*map(str, ours), *self.named.ldflags, *map(str, (*runtime, *stubs))]
+        flags = [*map(str, ours), *self.named.ldflags, *map(str, runtime)]
+        flags += ["-Wl,--as-needed", *map(str, stubs)]
         flags += ["-Wl,--no-undefined"] if soname else []
         static_cxx = any(each.uses_libstdcxx and not each.soname for each in self.named.found)
         is_cxx = static_cxx or any(language(source) != "c" for source in sources)

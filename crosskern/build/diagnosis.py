@@ -8,7 +8,7 @@ from crosskern.board import Board
 from crosskern.build import machines, opencl
 from crosskern.build.audit import Problem, opencl_too_old
 from crosskern.build.ninja import Step
-from crosskern.build.toolchain import Toolchain
+from crosskern.build.toolchain import LIBCXX_REMEDY, Toolchain
 from crosskern.errors import BuildFailed, CrosskernError
 from crosskern.places import shown
 from crosskern.text import printable
@@ -28,7 +28,6 @@ _UNKNOWN_CPU = re.compile(
     r"unknown (target )?CPU|unrecognized -mcpu"
     r"|(unknown|bad) value .* .-m(cpu|arch)|(option|support) .-mcpu"
 )
-LIBCXX_REMEDY = 'set toolchain.kind = "gcc", with toolchain.sysroot if the board\'s system is older'
 
 
 def explain(

@@ -40,7 +40,8 @@ def make(workshop: Path, units: Sequence[Unit[T]]) -> list[Made[T] | CrosskernEr
         from crosskern.build.remaking import locked, remake
 
         with locked(workshop):
-            done = _current(units)  # another process may have built them meanwhile
+            # Another process may have built them while this one waited.
+            done |= _current([unit for unit in units if unit.folder not in done])
             done |= remake(workshop, [unit for unit in units if unit.folder not in done])
     return [done[unit.folder] for unit in units]
 

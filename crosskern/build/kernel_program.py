@@ -10,7 +10,6 @@ from crosskern.artifact import Artifact
 from crosskern.board import Api
 from crosskern.build import opencl, shared_parts, stamp
 from crosskern.build.audit import audit
-from crosskern.build.diagnosis import explain
 from crosskern.build.finishing import SYMBOLS, publish
 from crosskern.build.kernel_source import KernelSource, kernel_source
 from crosskern.build.remaking import OBJECTS, Plan, hiding_places
@@ -108,7 +107,7 @@ def plan(
     return Plan(
         [*compiles.values(), executable, shared, archive],
         finish,
-        partial(explain, board, toolchain, name),
+        partial(toolchain.explain, board, name),
         products=products,
         generated=[*rendered.library, *rendered.main, rendered.header, *rendered.included],
         borrowed=[*runtime.library, *runtime.main, runtime.stub],

@@ -22,7 +22,7 @@ from crosskern.errors import BadInput, BuildFailed
 from crosskern.places import shown
 
 # GPU drivers are linked through a stub and never deployed; the CUDA runtime is linked in whole.
-_PROVIDED = re.compile(r"(OpenCL|MaliOpenCL|mali(-.*)?|GLES_mali|cuda|cudart(_static)?)\Z")
+_PROVIDED = re.compile(r"(OpenCL|MaliOpenCL|mali(-.*)?|GLES_mali|cuda|cudart(_static)?)\Z", re.I)
 _OF_THE_COMPILER = re.compile(r"(c|m|dl|rt|pthread|util|resolv|gcc_s|stdc\+\+|c\+\+|atomic)\Z")
 _USES_LIBSTDCXX = re.compile(rb"_ZN?K?St7__cxx11|_ZNK?Ss|_ZSt\d+__throw_|_ZNSt8ios_base4Init")
 _PATH_OPTIONS = ("-I", "-L", "-isystem", "-iquote", "-include")

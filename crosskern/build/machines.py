@@ -1,6 +1,7 @@
 """The names that compilers, loaders and Debian give to a profile's CPU and ABI."""
 
 import os
+from collections.abc import Iterable
 
 from crosskern.board import Board
 from crosskern.elf import Elf
@@ -53,6 +54,13 @@ def cpu_flags(board: Board) -> tuple[str, ...]:
         return ()
     option = "-march" if board.arch == "x86_64" else "-mcpu"
     return (f"{option}={board.cpu.model.replace('_', '-')}",)
+
+
+def for_zig(flags: Iterable[str], board: Board) -> tuple[str, ...]:
+    """Zig does not know GCC's names for CPUs. Where the profile names one, that one holds."""
+    if not board.cpu.model:
+        return tuple(flags)
+    return tuple(f for f in flags if not f.startswith(("-march=", "-mcpu=", "-mtune=", "-mfpu=")))
 
 
 def gcc_package(board: Board) -> str:

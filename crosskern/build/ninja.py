@@ -1,13 +1,13 @@
 """Write steps as a ninja file, run it, and sort what each step printed."""
 
 import os
-import re
 import shlex
 import shutil
 import site
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -30,8 +30,8 @@ class Step(Struct, frozen=True):
     listed: tuple[Path, ...] = ()
 
     @property
-    def depfile(self) -> Path:
-        return Path(f"{self.output}.d")
+    def depfile(self) -> str:
+        return f"{self.output}.d"
 
 
 class Printed(Struct, frozen=True):
@@ -55,17 +55,18 @@ def environment() -> dict[str, str]:
 
 def steps_text(steps: Iterable[Step], workshop: Path) -> str:
     lines = ["bar = |", "rule run", "  command = $run", "  description = $label"]
+    quote = cache(shlex.quote)  # most words are the same in every step
     for step in steps:
         inputs = " ".join(map(_path, step.inputs))
         lines += [
             "",
             f"build {_path(step.output)}: run {inputs}",
-            f"  run = {_value(shlex.join((*step.launcher, *step.command)))}",
+            f"  run = {_value(' '.join(map(quote, (*step.launcher, *step.command))))}",
             f"  label = {_value(str(step.output))}",
-            *([f"  depfile = {_value(str(step.depfile))}"] if step.compiles else []),
+            *([f"  depfile = {_value(step.depfile)}"] if step.compiles else []),
         ]
         if step.listed:
-            names = (os.path.relpath(path, workshop) for path in step.listed)
+            names = (str(path).removeprefix(f"{workshop}/") for path in step.listed)
             lines.append(f"  rspfile = {_value(str(step.output))}.rsp")
             lines.append(f"  rspfile_content = {_value(' '.join(names))}")
     return "\n".join(lines) + "\n"
@@ -117,12 +118,14 @@ def _by_step(output: str) -> Iterator[tuple[Path, Printed]]:
 def dependencies(step: Step) -> list[str]:
     """The files that a step last compiled, from its depfile."""
     try:
-        text = os.fsdecode(step.depfile.read_bytes())
+        with open(step.depfile, "rb", buffering=0) as file:
+            text = os.fsdecode(file.read())
     except FileNotFoundError:
         return []
     listed = text.replace("\\\n", " ").partition(": ")[2].partition("\n")[0]
     words = listed.replace("\\ ", "\0").replace("\\#", "#").replace("$$", "$").split(" ")
-    return [word.replace("\0", " ") for word in words if word]
+    found = list(filter(None, words))
+    return [word.replace("\0", " ") for word in found] if "\\ " in listed else found
 
 
 def compile_commands(steps: Sequence[Step], folder: Path) -> list[dict[str, object]]:
@@ -139,7 +142,7 @@ def compile_commands(steps: Sequence[Step], folder: Path) -> list[dict[str, obje
 
 
 def _value(text: str) -> str:
-    if re.search(r"[\r\n\0]", text):
+    if "\n" in text or "\r" in text or "\0" in text:
         raise BadInput(f"a path or flag holds a line break: {text[:200]!r}", "take it out")
     return text.replace("$", "$$")
 

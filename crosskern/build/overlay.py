@@ -16,8 +16,8 @@ from crosskern.places import write_if_changed
 
 _MOST_SCRIPT_BYTES = 4096
 _VERSIONED = re.compile(r"(lib.+\.so)\.[0-9]+\Z")
-# The real ones are scripts that add static parts; a plain link would make a broken program.
-_SCRIPTED = ("libc.so", "libgcc_s.so")
+# These belong with the headers and start files, and some are scripts that add static parts.
+_OF_LIBC = {f"lib{name}.so" for name in ("c", "m", "dl", "rt", "pthread", "util", "gcc_s")}
 
 
 def watched_folders(sysroot: Sysroot) -> list[Path]:
@@ -65,7 +65,7 @@ def _fill(sysroot: Sysroot, folder: Path, overlay: Path) -> None:
             place.symlink_to(real)
     for found in filter(None, map(_VERSIONED.match, reversed(names) if holds_libraries else ())):
         place = overlay / folder / found[1]
-        if found[1] in _SCRIPTED or not place.with_name(found[0]).exists():
+        if found[1] in _OF_LIBC or not place.with_name(found[0]).exists():
             continue
         listed = sysroot.library(found[1])
         if not (listed and listed.stat().st_size):  # some unpackers turn a link into an empty file

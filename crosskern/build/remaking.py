@@ -26,7 +26,7 @@ _COMMANDS = ".commands.json"
 class Plan(msgspec.Struct, Generic[T], frozen=True):
     steps: Sequence[ninja.Step]
     finish: Callable[[], T]  # audits what the steps made, and writes `products`
-    explain: Callable[[str], CrosskernError]  # turns a failed step's output into the error
+    explain: Callable[[str], CrosskernError]  # turns what failed steps printed into the error
     products: Sequence[Path] = ()  # removed before a build, and so after a failed one
     generated: Sequence[Path] = ()  # written while planning
     borrowed: Sequence[str | Path] = ()  # the outputs of other units
@@ -102,8 +102,6 @@ class _Attempt(Generic[T]):
         kept = [*plan.generated, *(step.output for step in self.compiles)]
         _remove([*self.links, *plan.products, *self._own(last.outputs if last else (), but=kept)])
         self._remove_stale_objects(last)
-        for step in plan.steps:
-            step.output.parent.mkdir(parents=True, exist_ok=True)
         commands = msgspec.json.encode(ninja.compile_commands(plan.steps, unit.folder))
         write_if_changed(unit.folder / _COMMANDS, commands)
         steps = os.fsencode(ninja.steps_text(plan.steps, workshop))

@@ -3,14 +3,17 @@
 Each is built once in the user's cache, in a folder named after all that it is made from.
 """
 
+import os
 import re
+import shutil
+import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from crosskern.board import Api, Board, version_tuple
 from crosskern.build import opencl, stamp
-from crosskern.build.diagnosis import explain
 from crosskern.build.engine import Made, Unit, make_one
 from crosskern.build.ninja import Step
 from crosskern.build.remaking import OBJECTS, Plan
@@ -22,6 +25,7 @@ RUNTIME = HOST_SOURCES / "runtime"
 SONAMES: dict[Api, str] = {"opencl": "libOpenCL.so.1", "cuda": "libcuda.so.1"}
 OUR_FLAGS = ("-std=gnu11", "-Wall", "-Wextra", "-ffunction-sections", "-fdata-sections")
 
+_KEPT_SECONDS = 30 * 24 * 3600
 # CL_PLATFORM_NOT_FOUND_KHR and CUDA_ERROR_STUB_LIBRARY
 _STUB_ERRORS: dict[Api, int] = {"opencl": -1001, "cuda": 34}
 
@@ -43,7 +47,7 @@ def stub(toolchain: Toolchain, board: Board, api: Api, functions: Sequence[str])
             *(str(source), "-o", str(library)),
         )
         step = Step(library, command, (source, listing), launcher=toolchain.environment)
-        explainer = partial(explain, board, toolchain, "the link stub")
+        explainer = partial(toolchain.explain, board, "the link stub")
         return Plan([step], lambda: library, explainer, generated=[listing])
 
     return make_one(Unit("the link stub", folder, folder.name, Path, plan))
@@ -76,7 +80,7 @@ def objects(
         return Plan(
             steps,
             lambda: [step.output for step in steps],
-            partial(explain, board, toolchain, "crosskern's runtime"),
+            partial(toolchain.explain, board, "crosskern's runtime"),
             tools=toolchain.files,
             fixed_headers=toolchain.fixed_headers,
         )
@@ -104,7 +108,7 @@ def tool(toolchain: Toolchain, board: Board, name: str) -> Path:
         return Plan(
             [*steps, linked],
             lambda: publish(linked.output, executable),
-            partial(explain, board, toolchain, name),
+            partial(toolchain.explain, board, name),
             products=[executable],
             tools=toolchain.files,
             fixed_headers=toolchain.fixed_headers,
@@ -137,4 +141,16 @@ def _compile_ours(
 def _folder(name: str, toolchain: Toolchain, files: Sequence[Path], *more: object) -> Path:
     recipe = [Path(__file__), Path(__file__).with_name("toolchain.py")]
     key = stamp.digest(toolchain.key, files, stamp.digest_of_files([*files, *recipe]), more)
-    return cache_folder("build") / f"{name}-{key}"
+    folder = cache_folder("build") / f"{name}-{key}"
+    try:
+        os.utime(folder)
+    except FileNotFoundError:
+        _drop_unused(folder.parent)
+    return folder
+
+
+def _drop_unused(cache: Path) -> None:
+    for built in cache.glob("*/.stamp"):
+        with suppress(OSError):  # another process may be dropping it too
+            if built.parent.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                shutil.rmtree(built.parent)

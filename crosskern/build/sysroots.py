@@ -112,23 +112,10 @@ class Sysroot:
     def _content_folders(self) -> list[str]:
         return [*self.library_folders, *self.include_folders]
 
-    def check_can_link(self) -> None:
-        """GCC and Clang take libc's headers and start files from here. Zig has its own."""
-        lacks = [
-            name
-            for name, folders in (
-                ("stdio.h", self.include_folders),
-                ("crt1.o", self.library_folders),
-            )
-            if self.folder_of(name, folders) is None
-        ]
-        if lacks:
-            raise BadInput(
-                f"the sysroot {shown(self.root)} has no {' and no '.join(lacks)}, "
-                "which GCC and Clang need",
-                "install libc6-dev on the board and pull it again, set toolchain.sysroot to the "
-                'vendor\'s, or use toolchain.kind = "zig", which needs only libraries',
-            )
+    def lacks_for_linking(self) -> list[str]:
+        """GCC and Clang take libc's headers and start files from a sysroot. Zig has its own."""
+        wanted = {"stdio.h": self.include_folders, "crt1.o": self.library_folders}
+        return [name for name, folders in wanted.items() if self.folder_of(name, folders) is None]
 
 
 def _link_target(path: Path) -> str | None:

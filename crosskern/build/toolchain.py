@@ -7,13 +7,17 @@ from typing import Literal
 
 from msgspec import Struct
 
+from crosskern.board import Board
 from crosskern.build.ninja import Step, installed_program
 from crosskern.build.stamp import digest
 from crosskern.build.sysroots import Sysroot
+from crosskern.errors import CrosskernError
 
 RUN_PATH = "$ORIGIN/lib"
+LIBCXX_REMEDY = 'set toolchain.kind = "gcc", with toolchain.sysroot if the board\'s system is older'
 Language = Literal["c", "c++"]
 
+_RUN_PATH_FLAGS = (f"-Wl,-rpath,{RUN_PATH}", "-Wl,--disable-new-dtags")
 _MOST_NAMED_INPUTS = 50
 
 
@@ -76,7 +80,7 @@ class Toolchain(Struct, frozen=True):
         libraries: Sequence[Path] = (),
     ) -> Step:
         """An executable, or with `soname` a shared library. `libraries` are named in `flags`."""
-        kind = ("-shared", f"-Wl,-soname,{soname}") if soname else self.run_path_flags
+        kind = ("-shared", f"-Wl,-soname,{soname}") if soname else _RUN_PATH_FLAGS
         listed = tuple(inputs) if len(inputs) > _MOST_NAMED_INPUTS else ()
         objects = [f"@{output}.rsp"] if listed else map(str, inputs)
         # Zig picks its runtime by -O2, and without it first builds a sanitizer for 20 s.
@@ -92,9 +96,12 @@ class Toolchain(Struct, frozen=True):
         command = (*self.ar, "rcsD", str(output), *map(str, objects))
         return Step(output, command, tuple(objects), launcher=self.environment)
 
-    @property
-    def run_path_flags(self) -> tuple[str, ...]:
-        return (f"-Wl,-rpath,{RUN_PATH}", "-Wl,--disable-new-dtags")
+    def explain(
+        self, board: Board, name: str, output: str, steps: Sequence[Step] = ()
+    ) -> CrosskernError:
+        from crosskern.build.diagnosis import explain
+
+        return explain(board, self, name, output, steps)
 
 
 def for_language(flags: Iterable[str], language: Language) -> list[str]:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from string import Template
 
+from crosskern.board import Board
+from crosskern.build.machines import triplet
 from crosskern.build.toolchain import Language, Toolchain
 from crosskern.places import write_if_changed
 
@@ -26,6 +28,7 @@ def write_command(path: Path, command: Sequence[str]) -> Path:
 
 def write_compiler(
     path: Path,
+    board: Board,
     toolchain: Toolchain,
     language: Language,
     compile_flags: Sequence[str] = (),
@@ -38,4 +41,7 @@ def write_compiler(
         compile_flags=(*compile_flags, *toolchain.compile_flags(language)),
         link_flags=(*link_flags, *toolchain.ldflags),
         kind=[toolchain.kind],
+        language=[language],
+        cpu=[board.cpu.model],
+        triplet=[triplet(board)],
     )

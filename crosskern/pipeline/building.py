@@ -120,21 +120,25 @@ def _order(target: Target, program: Program) -> Order:
 
 def _build(target: Target, orders: list[Order]) -> list[Artifact | CrosskernError]:
     own, leader = _builds(target, target.board), _builds(target, _leader(target))
-    # A template can read all of a profile, and each board may have tuned its own values.
-    shared = [order for order in orders if leader is not own and _can_share(order)]
-    done = dict(zip(map(id, shared), leader.get(shared), strict=True))
-    rest = [order for order in orders if id(order) not in done]
-    for key, built in done.items():
+    shared = [order for order in orders if leader is not own and _can_share(target, order)]
+    done: dict[Program, Artifact | CrosskernError] = {}
+    for (program, api, _), built in zip(shared, leader.get(shared), strict=True):
         if isinstance(built, Artifact):
-            done[key] = _copied(built, leader.builder.folder, own.builder.folder)
-    done |= zip(map(id, rest), own.get(rest), strict=True)
-    return [done[id(order)] for order in orders]
+            built = _copied(built, leader.builder.folder, own.builder.folder)
+        else:
+            shutil.rmtree(own.builder.folder_for(program, api), ignore_errors=True)
+        done[program] = built
+    rest = [order for order in orders if order.program not in done]
+    done |= zip((order.program for order in rest), own.get(rest), strict=True)
+    return [done[order.program] for order in orders]
 
 
-def _can_share(order: Order) -> bool:
+def _can_share(target: Target, order: Order) -> bool:
+    """A user's template can read all of a profile, and a board may have tuned its own values."""
     program = order.program
     if isinstance(program, KernelProgram):
-        return order.tune == program.manifest.default_tune
+        bundled_only = len(target.project.folders("templates")) == 1
+        return bundled_only and order.tune == program.manifest.default_tune
     return not program.templates
 
 

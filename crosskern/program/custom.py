@@ -53,7 +53,8 @@ def is_template(path: Path) -> bool:
 
 
 def _suffix(path: Path) -> str:
-    return os.path.splitext(path.name.lower().removesuffix(".j2"))[1]
+    _, dot, suffix = path.name.lower().removesuffix(".j2").rpartition(".")
+    return dot + suffix
 
 
 class CustomProgram(ProgramFolder):
@@ -75,12 +76,13 @@ class CustomProgram(ProgramFolder):
         return self.settings.description
 
     @cached_property
-    def _files(self) -> list[Path]:
+    def files(self) -> list[Path]:
         """Without hidden ones, such as editors' locks, and without other tools' build folders."""
         files: list[Path] = []
         for folder, folders, names in os.walk(self.folder):
             folders[:] = sorted(n for n in folders if n[0] != "." and n != "CMakeFiles")
-            files += (Path(folder, name) for name in sorted(names) if name[0] != ".")
+            parent = Path(folder)
+            files += (parent / name for name in sorted(names) if name[0] != ".")
         return files
 
     @cached_property
@@ -92,7 +94,7 @@ class CustomProgram(ProgramFolder):
     def sources(self) -> list[Path]:
         """Those of the executable and of its shared libraries."""
         if self.settings.sources is None:
-            own = list(filter(language, self._files))
+            own = list(filter(language, self.files))
         else:
             own = self._matching(self.settings.sources, ("sources",))
         shared = (path for paths in self.shared_sources.values() for path in paths)
@@ -101,7 +103,7 @@ class CustomProgram(ProgramFolder):
     @cached_property
     def templates(self) -> list[Path]:
         """Sources and headers that are rendered first."""
-        headers = (path for path in self._files if not language(path))
+        headers = (path for path in self.files if not language(path))
         return list(filter(is_template, (*self.sources, *headers)))
 
     def _matching(self, patterns: Sequence[str], key: Key) -> list[Path]:
@@ -114,7 +116,7 @@ class CustomProgram(ProgramFolder):
             paths = [Path(os.path.normpath(self.folder / name)) for name in names]
             if not any(map(language, paths)):
                 known = (
-                    str(path.relative_to(self.folder)) for path in filter(language, self._files)
+                    str(path.relative_to(self.folder)) for path in filter(language, self.files)
                 )
                 problem = f"no C, C++ or CUDA source matches '{pattern}'"
                 raise self._document.error(key, problem, suggest(pattern, known))
@@ -131,7 +133,7 @@ class CustomProgram(ProgramFolder):
         if any(language(path) == "cuda" for path in self.sources):
             return ("cuda",)
         named: set[Api] = set()
-        for path in (*self.sources, *(path for path in self._files if _suffix(path) in _HEADERS)):
+        for path in (*self.sources, *(path for path in self.files if _suffix(path) in _HEADERS)):
             try:
                 with path.open("rb") as file:
                     included = _API_HEADER.findall(file.read(_SEARCHED_BYTES))

@@ -39,6 +39,12 @@ def test_a_plain_program_needs_no_driver_and_keeps_its_asserts(project, builds):
     assert b"kept" in subprocess.run([built.executable], capture_output=True).stderr
 
 
+def test_gcc_s_cpu_flags_do_not_stop_zig(project, builds):
+    project.write("host_src/neon/main.c", "#include <arm_neon.h>\nint main(void) { return 0; }")
+    project.write("host_src/neon/program.toml", 'cflags = ["-march=armv7-a", "-mfpu=neon"]')
+    assert output_of(builds.build("rk3288", "neon").executable) == ""
+
+
 def test_templates_see_the_profile(project, builds):
     project.write("host_src/limits/limit.h.j2", "#define MOST {{ board.opencl.max_work_group }}")
     project.write("host_src/limits/plain.h", '#define FORMAT "%s %d"')

@@ -20,7 +20,7 @@ MAIN = """
     int main(int count, char **words) {
         cl_uint platforms = 0;
         int asserts = 0;
-        assert(++asserts);
+        assert(++asserts <= count);
         clGetPlatformIDs(0, NULL, &platforms);
         printf("%s: OpenCL %d, asserts %d\\n", words[count - 1], CL_TARGET_OPENCL_VERSION, asserts);
         return platforms ? count - 2 : 9;
@@ -45,7 +45,7 @@ MESON = """
     test('fails', app, args: ['one', 'two'])
 """
 MAKE = """
-    CFLAGS = -O2
+    CFLAGS = -O2 -march=armv7-a -mfpu=neon -mtune=cortex-a9 -mfloat-abi=hard
     all: app by-package
     app: main.o
     \t$(CC) -o $@ $^ -lOpenCL
@@ -89,7 +89,7 @@ def test_cross_builds_for_an_rk3288(project, tool):
         elf = read_elf_file(path, symbols=True)
         assert elf.description == "32-bit arm, hard-float" and "libOpenCL.so.1" in elf.needed
         assert newest_version(symbol.version for symbol in elf.imports) <= (2, 19)
-        assert "__assert_fail" in {s.name for s in elf.imports} or tool == "make"
+        assert "__assert_fail" in {s.name for s in elf.imports}
     assert project.root / "theirs/out/app" in programs
 
 
@@ -103,6 +103,12 @@ def test_their_tests_run_on_the_board(project, tool, test):
     assert "two words: OpenCL 120, asserts 1" in shell(project, "local", f"{test} passes")
     assert "two: OpenCL 120" in shell(project, "local", f"{test} fails", code=1)
     assert list(project.home.glob(".crosskern/**/app"))
+
+
+def test_the_compiler_answers_what_makefiles_ask(project):
+    project.invoke("toolchain", "--board", "rk3288")
+    said = shell(project, "rk3288", '. "$FILES/env.sh"; $CC -dumpmachine; $CC -dM -E - </dev/null')
+    assert said.startswith("arm-linux-gnueabihf\n") and "#define __ARM_NEON 1" in said
 
 
 def test_cxx_and_packages_of_a_sysroot(project, old_sysroot, tmp_path):

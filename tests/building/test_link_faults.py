@@ -243,6 +243,16 @@ def test_a_pulled_sysroot_is_used_and_its_changes_are_seen(project, builds, app)
         assert f"libvalue.so.{version}" in needed
 
 
+def test_gcc_takes_only_libraries_from_a_pulled_sysroot_without_headers(project, builds, app):
+    lib = project.root / ".crosskern/sysroots/mine" / LIB
+    library(lib / "libvalue.so.1", VALUE)
+    library(lib / "libm.so.6", "int not_the_compilers_libm;")
+    board = builds.board("mine", kind="gcc", more='[libc]\nversion = "2.36"')
+    source = "#include <math.h>\n" + CALLS_VALUE.replace("value())", "(int)cbrt(value()))")
+    built = builds.build(board, app(source, 'libraries = ["value"]'))
+    assert {"libvalue.so.1", "libm.so.6"} <= set(read_elf_file(built.executable).needed)
+
+
 def test_no_link_leads_out_of_a_sysroot(project, builds, app, sysroot):
     outside = library(project.root / "outside/libvalue.so", VALUE, compiler=ARM_GCC)
     (sysroot / LIB / "libvalue.so").symlink_to("../" * 30 + str(outside))
