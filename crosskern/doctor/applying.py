@@ -87,7 +87,7 @@ class Journal:
         address = self.transport.address
         if reason == "format":
             return BadInput(
-                f"the journal of fixes on {address} has {subject}, which this crosskern does not know",
+                f"the journal of fixes on {address} has {subject}, which is newer than ours",
                 "upgrade crosskern",
             )
         if reason in ("root", "password") or "sudo" in said:

@@ -180,9 +180,12 @@ class Case:
     def _drivers(self, api: Api) -> list[Driver]:
         builds: dict[str, list[Found]] = {}
         for found in self.candidates(api):
-            if usable(found, self.program) and not is_icd_loader(found):
-                if answers(found.node, api):
-                    builds.setdefault(content(found), []).append(found)
+            if (
+                usable(found, self.program)
+                and answers(found.node, api)
+                and not is_icd_loader(found)
+            ):
+                builds.setdefault(content(found), []).append(found)
         return [self._driver(api, lasting_name(aliases)) for aliases in builds.values()]
 
     def _driver(self, api: Api, found: Found) -> Driver:

@@ -32,8 +32,10 @@ def _findings(case: Case) -> Iterator[Finding]:
     blocking = [*binary.starting(case), *board.profile(case)]
     yield from blocking
     yield from board.own_folder(case)
-    yield from board.tool(case)
-    if case.facts.tool_failure or any(finding.severity == "error" for finding in blocking):
+    if any(finding.severity == "error" for finding in blocking):
+        return
+    if failure := list(board.tool(case)):
+        yield from failure
         return
     yield from binary.running(case)
     above = list(loading.program(case))
@@ -100,9 +102,9 @@ def _with_fixes(case: Case, findings: list[Finding]) -> list[Finding]:
             if bypassed and finding.severity == "error":
                 finding = replace(finding, severity="warning")
         nodes = finding.code == "device-denied"
-        if finding.fix.startswith(MENDABLE) and any((s.kind == "mode") == nodes for s in steps):
-            if nodes or launcher or not case.facts.system.folder:
-                offers.append("`--fix --system` mends it for every program")
+        planned = any((step.kind == "mode") == nodes for step in steps)
+        if finding.fix.startswith(MENDABLE) and planned and (nodes or launcher):
+            offers.append("`--fix --system` mends it for every program")
         by_hand = finding.fix.replace(MENDABLE, "")
         result.append(replace(finding, fix=f"{'; '.join(offers)}{BY_HAND * bool(offers)}{by_hand}"))
     return result

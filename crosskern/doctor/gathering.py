@@ -27,7 +27,8 @@ from crosskern.doctor.tool import Orders, Tool, ToolFailed, each, trial
 from crosskern.doctor.trials import Depth, plan_trials
 from crosskern.transport import Transport
 
-LOGIN_SECONDS = 5
+LOGIN_SECONDS = 3
+SETTINGS_SECONDS = 30
 SEARCH_SECONDS = 900
 _LOGIN_MARK = "=crosskern-login="
 
@@ -38,7 +39,7 @@ class Request(Struct, frozen=True):
     pid: int = 0
     env: dict[str, str] = {}
     depth: Depth = "kernel"
-    seconds: int = 30  # for each call into a driver
+    seconds: int = 15  # that a call into a driver may stand still
     search: bool = False  # the whole disk
     unsent: dict[str, Node] = {}  # a program, first, and libraries that are yet to be deployed
 
@@ -76,7 +77,7 @@ def _read_settings(tool: Tool, seen: Survey, abi: Abi, facts: Facts, request: Re
         orders = [
             *each("read", (*CONFIGURATION, *places.READ, *patterns, "/etc/group")),
             *each("look", places.LOOKED_AT),
-            ("seconds", str(request.seconds)),
+            ("seconds", str(max(SETTINGS_SECONDS, request.seconds))),
             *trial("loader", (tool.path, "do"), QUESTION),
             *trial("log", ("/bin/sh", "-c", log), {}),
             ("seconds", str(max(LOGIN_SECONDS, request.seconds // 6))),
@@ -84,7 +85,7 @@ def _read_settings(tool: Tool, seen: Survey, abi: Abi, facts: Facts, request: Re
             ("run", "always"),
         ]
         try:
-            records = tool.obey(orders, 60 + request.seconds)
+            records = tool.obey(orders, 180 + 4 * request.seconds)
             break
         except ToolFailed:
             if not tool.move_on():
@@ -140,7 +141,7 @@ def _walk(tool: Tool, facts: Facts, request: Request) -> Facts:
         *preloaded,
         *(name for icd in icds for name in (icd.library, icd.meant, posixpath.basename(icd.meant))),
         *(name for elf in unsent for name in elf.needed),
-        *filter(None, [subject.header and subject.header.interpreter]),
+        (subject.header.interpreter if subject.header else None) or loader.path,
         "libc.so.6",
     )
     driver_names = (pattern for patterns in places.DRIVER_NAMES.values() for pattern in patterns)
@@ -185,7 +186,7 @@ def _try(tool: Tool, facts: Facts, request: Request) -> Facts:
     if not count:
         return facts
     orders = [("cd", facts.subject.folder), ("seconds", str(request.seconds)), *orders]
-    trials = read_trials(tool.obey(orders, 60 + request.seconds * (count + 4)))
+    trials = read_trials(tool.obey(orders, 60 + 8 * request.seconds * count))
     return replace(
         facts,
         trials={

@@ -112,7 +112,8 @@ def lasting_values(probe: Probe) -> dict[str, str]:
     """What should stay the same from one probe to the next."""
     values = {"kernel": probe.kernel, "libc": f"{probe.libc} {probe.libc_version}".strip()}
     values |= {line.partition(": ")[0]: line.partition(": ")[2] for line in probe.kernel_driver}
-    values |= {f"{each.api} driver {each.library}": each.outcome for each in probe.drivers}
+    working = (each for each in probe.drivers if each.api in probe.platforms)
+    values |= {f"{each.api} driver {each.library}": each.outcome for each in working}
     for api, platforms in probe.platforms.items():
         for index, platform in enumerate(platforms):
             parts = {f"{api} platform {index}": platform} | {

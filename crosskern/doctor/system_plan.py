@@ -105,7 +105,7 @@ class _Planner:
         """A library that is on the board, where the loader does not look."""
         folder, node = posixpath.dirname(target), self.case.view.find(target).node
         real = [self.case.view.find(each).real for each in self.loader.configured]
-        blocked = any(need.obstacle or not need.met and need.library for need in self.needs(name))
+        blocked = any(need.obstacle or need.lacking_versions for need in self.needs(name))
         cacheable = (
             self.before.facts.system.ldconfig
             and self.loader.kind == "glibc"

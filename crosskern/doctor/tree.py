@@ -78,7 +78,7 @@ def _entries(case: Case, roots: list[tuple[Need, str]]) -> Iterator[Entry]:
             need.by.path,
             depth,
             how,
-            library and library.path,
+            library.path if library else None,
             library.source if library else "",
             library.found.links if library else (),
             tuple(attempt.found.path for attempt in need.shadowed),

@@ -1,5 +1,6 @@
 """Gather the doctor's facts for a target."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from crosskern.progress import working
 from crosskern.remote import layout
 
 OLDEST_GLIBC = "2.17"
-SECONDS, EMULATED_SECONDS = 30, 240
+SECONDS, EMULATED_SECONDS = 15, 120
 
 
 def request_for(
@@ -52,8 +53,7 @@ def request_for(
         pid,
         # A running process has the variables that it has, whatever the profile says.
         {**({} if pid else board.deploy.env), **env},
-        seconds=round(min(seconds, 3600) + 0.49)
-        or (EMULATED_SECONDS if target.emulated else SECONDS),
+        seconds=math.ceil(min(seconds, 3600)) or (EMULATED_SECONDS if target.emulated else SECONDS),
         search=search,
     )
 

@@ -32,7 +32,7 @@ def probe(
     refuse(board.tool(case))
     found = inventory(case)
     # Another API or other variables give another listing, which is no change on the board.
-    key = ascii((target.address, target.board.name, target.api, sorted(env.items()), search))
+    key = ascii((target.address, target.api, sorted(env.items()), search))
     path = target.project.private_folder / "probes" / hashlib.sha256(key.encode()).hexdigest()[:16]
     before, now = _last_values(path), lasting_values(found)
     write_if_changed(path, msgspec.json.encode(_Remembered(FORMAT, now)))

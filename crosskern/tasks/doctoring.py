@@ -20,7 +20,7 @@ Env = Annotated[
     Sequence[str], "A variable to set, as LD_LIBRARY_PATH=/vendor/lib. May be repeated."
 ]
 Search = Annotated[bool, "Also search the board's whole disk for libraries."]
-Timeout = Annotated[float, "Seconds that one call into a driver may take. Default: 30."]
+Timeout = Annotated[float, "Seconds that one call into a driver may stand still. Default: 15."]
 
 
 @board_task(example="invoke probe --at root@bench-3", profile="optional")

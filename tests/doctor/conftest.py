@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from crosskern.pipeline.workspace import Workspace
+from crosskern.places import cache_folder
 from crosskern.project import Project
 from crosskern.transport import connect
 from tests.support.doctor import Bench, sanitised_tool
@@ -25,7 +26,8 @@ def built_tool(tmp_path_factory):
 
 @pytest.fixture
 def bench(tmp_path, monkeypatch, own_folder, built_tool):
-    (tmp_path / "home").mkdir()
+    (tmp_path / "home").mkdir(exist_ok=True)
+    monkeypatch.setenv("CROSSKERN_CACHE", str(cache_folder()))
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("SHELL", "/bin/sh")
     for name in ("LD_LIBRARY_PATH", "OCL_ICD_VENDORS"):

@@ -5,14 +5,14 @@ from contextlib import closing
 import pytest
 
 from crosskern.doctor.applying import Journal
-from crosskern.doctor.system_plan import Step
+from crosskern.doctor.system_plan import Step, plan_system
 from crosskern.errors import BadInput, ProgramFailed
 from crosskern.pipeline import doctoring
 from crosskern.pipeline.examining import examine, request_for
 from crosskern.pipeline.workspace import Workspace
 from crosskern.project import Project
 from tests.support import mali
-from tests.support.doctor import faults, only
+from tests.support.doctor import Bench, faults, only
 from tests.support.emulator import Link
 
 pytestmark = [pytest.mark.emulator, pytest.mark.slow]
@@ -34,14 +34,21 @@ def on(project, fresh_board, monkeypatch):
         )
 
 
+@pytest.fixture
+def bench(tmp_path):
+    """Only to build files with."""
+    return Bench(tmp_path, None, None, None)
+
+
 def look(target, **options):
     return examine(target, request_for(target, seconds=PATIENCE, **options))
 
 
-def snapshot(board, folders="/etc /usr/lib /var/cache/ldconfig /dev/mali0"):
+def snapshot(board, folders=f"/etc {LIB}/lib[Omd]* {LIB}/.[a-z]* /var/cache/ldconfig /dev/mali0"):
     """A file that was rewritten, even with the same bytes, has another inode or time."""
-    listing = f"find {folders} ! -type d | sort | xargs ls -lnd --full-time"
-    return board.run(f"{listing}; find {folders} -type d | sort; cat /etc/ld.so.cache | md5sum")
+    listing = f"find {folders} ! -type d -exec ls -lndi --full-time {{}} +"
+    found = board.run(f"{listing}; find {folders} -type d; true")
+    return sorted(" ".join(line.split()) for line in found.splitlines())
 
 
 def test_a_system_fix_serves_every_program_and_is_undone(project, bench, fresh_board):
@@ -95,16 +102,16 @@ exec busybox mv "$@"
 """
 
 
-def test_undo_after_a_fix_that_was_cut_off_at_any_point(fresh_board):
+def test_undo_after_a_fix_that_was_cut_off_between_two_renames(fresh_board):
     board = fresh_board
     board.run(f"{STAGE}; rm /bin/mv")
     board.put({"/bin/mv": DYING_MV})
     before = snapshot(board, WATCHED)
     journal = Journal(board.transport, JOURNAL, None)
-    for call in (2, 3, 6):
+    for steps, call in ((STEPS[:3], 2), (STEPS[3:], 3)):
         board.run("echo $1 >/tmp/left", call)
         with pytest.raises(ProgramFailed):
-            journal.begin(STEPS)
+            journal.begin(steps)
         assert snapshot(board, WATCHED) != before
         journal.undo()
         assert snapshot(board, WATCHED) == before
@@ -143,17 +150,11 @@ def test_a_read_only_root(on, fresh_board):
     assert not board.run("ls /tmp")
 
 
-def test_a_user_outside_the_video_group_and_without_sudo(project, on, fresh_board):
+def test_a_run_that_finds_no_device_calls_the_doctor(project, fresh_board):
     mali.install(fresh_board, "current", loader=True)
-    target = on("rk3288", user=True)
-    case = look(target)
-    said = only(case, "device-denied")
-    assert "not in the group video" in said and "usermod -aG video" in said
-    with pytest.raises(BadInput, match="needs root"):
-        doctoring.fix_system(target, request_for(target), case)
     words = ("--board", "rk3288", "--at", fresh_board.user_at, "--program", "vector_add")
     ran = project.invoke("run", *words, code=5, env=fresh_board.env)
-    assert "not in the group video" in ran.output
+    assert "not in the group video" in ran.output and "usermod -aG video" in ran.output
 
 
 def test_a_board_with_no_driver_refuses_a_deploy(project, fresh_board):
@@ -187,9 +188,30 @@ def test_programs_that_cannot_start(on, bench, fresh_board):
     board.run("/opt/app")
 
 
+# The board has no sudo. This one wants the password "$open".
+SUDO = r"""int main(int count, char **words) {
+    char typed[9] = "";
+    if (strcmp(words[1], "-S") || read(0, typed, 8) < 0 || strcmp(typed, "$open\n"))
+        return write(2, "sudo: no\n", 9);
+    return setgid(0) || setuid(0) || execvp(words[4], words + 4);
+}"""
+
+
 def test_a_jetson_that_works_only_as_root(on, bench, fresh_board):
     source = 'int cuInit(void) { return open("/dev/nvhost-ctrl-gpu", 2) < 0 ? 100 : 0; }'
     fresh_board.put({f"{LIB}/libcuda.so.1": bench.library("libcuda.so.1", source=source, cc=ARM)})
     fresh_board.run("mknod -m 600 /dev/nvhost-ctrl-gpu c 1 3")
-    said = only(look(on(user=True, api="cuda")), "device-denied")
+    target = on(user=True, api="cuda")
+    case = look(target)
+    said = only(case, "device-denied")
     assert "mode 0600" in said and "--fix --system" in said
+    with pytest.raises(BadInput, match="has no sudo"):
+        doctoring.fix_system(target, request_for(target), case)
+
+    fresh_board.put({"/usr/bin/sudo": bench.program("sudo", source=SUDO, cc=ARM)})
+    fresh_board.run("chmod 4755 /usr/bin/sudo")
+    folder, steps = case.facts.system.folder, plan_system(case)[:1]
+    with pytest.raises(BadInput, match="without its password"):
+        Journal(target.transport, folder, lambda prompt, secret: "wrong").apply(steps)
+    Journal(target.transport, folder, lambda prompt, secret: "$open").apply(steps)
+    assert fresh_board.run("stat -c %a /dev/nvhost-ctrl-gpu") == "660\n"

@@ -46,6 +46,13 @@ def tool(case: Case) -> Iterator[Finding]:
             "it needs glibc or musl, and a folder with 200 KiB free that is not mounted noexec: "
             "set one as `folder` under [deploy] in the board's profile",
         )
+    elif (header := case.subject.header) and header.interpreter and not case.binary:
+        yield error(
+            "probe-failed",
+            f"the libraries of a program for {header.description} cannot be examined",
+            [],
+            "crosskern knows the loaders of ARM and x86-64; try the board's own ldd",
+        )
 
 
 def profile(case: Case) -> Iterator[Finding]:
@@ -66,16 +73,15 @@ def profile(case: Case) -> Iterator[Finding]:
             [f"uname -m says {system.machine}", f"/bin/sh is {shell.description}"],
             _ADOPT,
         )
-    elif expected.libc.version and (has := glibc_version(case)):
-        if has < version_tuple(expected.libc.version):
-            number = ".".join(map(str, has))
-            yield warning(
-                "libc-too-old",
-                f"the board has glibc {number}, and profile {expected.name} "
-                f"builds for {expected.libc.version}",
-                [],
-                f'set version = "{number}" under [libc] in the profile',
-            )
+    elif (has := glibc_version(case)) and has < version_tuple(expected.libc.version or "0"):
+        number = ".".join(map(str, has))
+        yield warning(
+            "libc-too-old",
+            f"the board has glibc {number}, and profile {expected.name} "
+            f"builds for {expected.libc.version}",
+            [],
+            f'set version = "{number}" under [libc] in the profile',
+        )
 
 
 def glibc_version(case: Case) -> tuple[int, ...]:

@@ -24,6 +24,7 @@ from crosskern.doctor.rules.wording import (
     some,
     warning,
 )
+from crosskern.elf import Elf
 from crosskern.findings import Finding
 
 _INTERFACE = re.compile(r"compatible version \(user (\d+\.\d+), kernel (\d+\.\d+)\)")
@@ -188,14 +189,17 @@ def unusable_files(case: Case, api: Api) -> Iterator[Finding]:
                 chain,
                 f"install the {case.program.description} build of the driver",
             )
-        elif node.elf and not any(named_like(name, MALI_NAMES) for name in node.elf.needed):
-            if not node.exports:
-                yield error(
-                    "driver-without-opencl",
-                    f"{found.real} was built without {API_NAMES[api]}",
-                    [*chain, "it exports no clGetPlatformIDs"],
-                    "install a build that has OpenCL: not a `nocl` or `without-cl` one",
-                )
+        elif node.elf and not node.exports and not _wraps_libmali(node.elf):
+            yield error(
+                "driver-without-opencl",
+                f"{found.real} was built without {API_NAMES[api]}",
+                [*chain, "it exports no clGetPlatformIDs"],
+                "install a build that has OpenCL: not a `nocl` or `without-cl` one",
+            )
+
+
+def _wraps_libmali(elf: Elf) -> bool:
+    return any(named_like(name, MALI_NAMES) and "hook" not in name for name in elf.needed)
 
 
 def oddities(path: str, trial: Trial) -> Iterator[Finding]:

@@ -219,7 +219,7 @@ def denied(case: Case, paths: list[str] | None = None) -> Iterator[Finding]:
             ),
             f"the user's groups are {', '.join(names.get(g, str(g)) for g in user.groups)}",
         ],
-        f"run `usermod -aG {group} USER` (BusyBox: `addgroup USER {group}`) as root, and log in anew"
+        f"run `usermod -aG {group} USER` (BusyBox: `addgroup USER {group}`) as root; log in anew"
         if by_group
         else _UDEV,
     )

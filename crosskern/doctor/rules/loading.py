@@ -166,10 +166,10 @@ def _passed_over(case: Case, need: Need, others: list[Found]) -> Finding | None:
             target = shlex.quote(others[0].real) if others else "THE_REAL_FILE"
             fix = f"{MENDABLE}run `ln -sf {target} {shlex.quote(found.path)}`"
             return error("link-broken", summary, evidence, fix)
-        if (node and not node.access & 4) or (found.problem == "denied" and not others):
-            if node or attempt.source == CACHE:
-                fix = f"run `chmod a+rX {shlex.quote(found.real)}` as root"
-                return error("library-unreadable", f"{need.name} is out of reach", evidence, fix)
+        walled_in = found.problem == "denied" and attempt.source == CACHE
+        if walled_in or (node and not node.access & 4):
+            fix = f"run `chmod a+rX {shlex.quote(found.real)}` as root"
+            return error("library-unreadable", f"{need.name} is out of reach", evidence, fix)
     return None
 
 
@@ -229,6 +229,7 @@ def _nowhere(case: Case, need: Need) -> Finding:
     fix = f"install the package that has {name}; if it is on the board, add --search"
     if named_like(name, ALIASES["opencl"]):
         fix = "install an ICD loader, such as the package ocl-icd-libopencl1"
+        evidence += [f"{driver.path} is an OpenCL driver" for driver in case.drivers("opencl")]
     return error("library-missing", f"{name} is not on the board", evidence, fix)
 
 
@@ -283,7 +284,7 @@ def undefined(case: Case, file: str, symbols: list[str]) -> Finding:
             else f"{MENDABLE}install a build of the driver that has OpenCL",
         )
     owner = next((each for each in case.process.libraries if each.path == file), None)
-    certain = not owner or not owner.parent or owner.elf.bind_now or case.process.musl
+    certain = not owner or owner.elf.kind == "executable" or owner.elf.bind_now or case.process.musl
     shadowing = [need for need in case.linked if need.shadowed and need.library]
     return (error if certain else warning)(
         "symbol-missing",

@@ -50,7 +50,7 @@ def _no_gpu(
     """No route reaches a GPU: the fault is in the drivers or below them."""
     suspects = [d for d in real if d.family != "other" or not best]
     families = {driver.family for driver in suspects}
-    below = []
+    below: list[Finding] = []
     if "mali" in families or (api == "opencl" and kernel.has_mali(case)):
         below += kernel.mali(case)
     if "nvidia" in families:
@@ -202,28 +202,26 @@ def _spare_entries(case: Case, served: Service) -> Iterator[Finding]:
 
 def _copies(case: Case, api: Api) -> Iterator[Finding]:
     """Different builds of the driver, of which a change in search order would pick another."""
-    drivers = [d for d in case.drivers(api) if d.family == "mali" or not d.hollow]
+    drivers = {content(d.found): d for d in case.drivers(api) if not d.hollow}
     by_name: dict[str, dict[str, Driver]] = {}
     for found in case.candidates(api):
-        for driver in drivers:
-            if content(driver.found) == content(found):
-                by_name.setdefault(posixpath.basename(found.path), {})[driver.path] = driver
+        if driver := drivers.get(content(found)):
+            by_name.setdefault(posixpath.basename(found.path), {})[driver.path] = driver
     for name, copies in by_name.items():
-        if len(copies) > 1:
-            library = case.process.open(name).library
-            # NVIDIA's compat packages keep a second libcuda off the path on purpose.
-            on_path = library is not None and bool(case.start(case.env).open(name).shadowed)
-            if on_path or any(driver.family == "mali" for driver in copies.values()):
-                yield warning(
-                    "library-shadowed",
-                    f"there are {len(copies)} different builds of {name}",
-                    [
-                        f"programs get {library.path}" if library else "",
-                        *(
-                            f"{path} {outcome(one.tried(case, driver) or case.trial(f'{api} system'))}"
-                            for path, driver in copies.items()
-                        ),
-                    ],
-                    "remove the one that is not meant: which one loads depends on the search order",
-                )
-                return
+        need = case.start_any(case.env).open(name)
+        # NVIDIA's compat packages keep a second libcuda on purpose.
+        if len(copies) > 1 and any(driver.family != "nvidia" for driver in copies.values()):
+            trials = (one.tried(case, driver) for driver in copies.values())
+            yield warning(
+                "library-shadowed",
+                f"there are {len(copies)} different builds of {name}",
+                [
+                    f"the name leads to {need.library.path}" if need.library else "",
+                    *(
+                        f"{path} {outcome(trial) if trial else 'is in use'}"
+                        for path, trial in zip(copies, trials, strict=True)
+                    ),
+                ],
+                "remove the one that is not meant: which one loads depends on the search order",
+            )
+            return

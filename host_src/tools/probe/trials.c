@@ -1,7 +1,6 @@
 /* Run commands side by side, each in its own session and under a deadline. */
 #include "probe.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -16,6 +15,7 @@
 #include <unistd.h>
 
 enum { MOST_TRIALS = 128, AT_ONCE = 4, OUTPUT = 0, REPORT = 1, TICK_MS = 5, TIMED_OUT = -1 };
+enum { BUSY_PATIENCE = 4 }; /* times the deadline, for a process that is slow and not stuck */
 
 static const size_t kept_bytes[] = {[OUTPUT] = 256 << 10, [REPORT] = 4 << 20};
 
@@ -30,7 +30,8 @@ typedef struct {
     List arguments, variables;
     int seconds;
     pid_t process; /* 0 unless running */
-    double deadline;
+    double step_began, last_moved, last_checked;
+    unsigned long long work;
     Stream streams[2];
 } Trial;
 
@@ -137,7 +138,7 @@ static void start(Trial *trial)
     trial->streams[REPORT].descriptor = report[0];
     fcntl(output[0], F_SETFL, O_NONBLOCK);
     fcntl(report[0], F_SETFL, O_NONBLOCK);
-    trial->deadline = now() + trial->seconds;
+    trial->step_began = trial->last_moved = trial->last_checked = now();
 }
 
 static void drain(Trial *trial, int which)
@@ -157,7 +158,7 @@ static void drain(Trial *trial, int which)
     memcpy(stream->data + stream->size, piece, (size_t)length);
     stream->size += (size_t)length;
     if (which == REPORT) /* The deadline is for each call into the driver. */
-        trial->deadline = now() + trial->seconds;
+        trial->step_began = trial->last_moved = trial->last_checked = now();
 }
 
 /* A process stuck inside a kernel driver may never die, so nothing waits for it. */
@@ -180,6 +181,37 @@ static void finish(Trial *trial, int status)
     put_end();
 }
 
+/* Page faults and processor time so far, which grow unless the process is stuck. */
+static unsigned long long work_done(pid_t process)
+{
+    char path[32], line[1024] = "";
+    snprintf(path, sizeof path, "/proc/%d/stat", (int)process);
+    FILE *file = fopen(path, "re");
+    char *at = file && fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
+    if (file)
+        fclose(file);
+    enum { FIRST_COUNTER = 10, LAST_COUNTER = 17 }; /* as proc(5) numbers the fields */
+    unsigned long long work = 0;
+    for (int field = 3; at && field <= LAST_COUNTER && (at = strchr(at + 1, ' ')); field++)
+        if (field >= FIRST_COUNTER)
+            work += strtoull(at, NULL, 10);
+    return work;
+}
+
+static bool overdue(Trial *trial)
+{
+    double time = now();
+    if (time < trial->last_checked + 0.5)
+        return false;
+    trial->last_checked = time;
+    unsigned long long work = work_done(trial->process);
+    if (work != trial->work)
+        trial->last_moved = time;
+    trial->work = work;
+    return time > trial->last_moved + trial->seconds ||
+           time > trial->step_began + BUSY_PATIENCE * trial->seconds;
+}
+
 static void attend(Trial *trial)
 {
     int status;
@@ -187,7 +219,7 @@ static void attend(Trial *trial)
     drain(trial, REPORT);
     if (waitpid(trial->process, &status, WNOHANG) == trial->process)
         finish(trial, WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
-    else if (now() > trial->deadline)
+    else if (overdue(trial))
         finish(trial, TIMED_OUT);
 }
 
