@@ -45,6 +45,8 @@ class Soak:
         self._seconds = 0.0
         self._board, self._connection = ExitStack(), ExitStack()
         self._power_on()
+        # No GPU is used, and loading the emulator's OpenCL would take most of the time.
+        self._target.transport.run("rm -f /etc/OpenCL/vendors/*; sync")
         self._edit(range(4))
         self._recover()
         self._edit()

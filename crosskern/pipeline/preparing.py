@@ -35,7 +35,9 @@ def prepared(
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode(path.read_bytes(), type=Prepared)
     found = _ask_doctor(target, artifact, env)
-    write_if_changed(path, msgspec.json.encode(found))
+    # A note that comes with nothing to do says that the board could not be examined.
+    if found.links or found.env or not found.notes:
+        write_if_changed(path, msgspec.json.encode(found))
     return found
 
 

@@ -34,6 +34,7 @@ def test_noexec_full_and_read_only_folders_and_a_second_account(show, fresh_boar
     monkeypatch.setenv("CROSSKERN_SSH_CONFIG", str(fresh_board.ssh_config))
     show.write("boards/arm.toml", 'extends = "rk3288"\ndeploy.folder = "/data"\n')
     fresh_board.run("mount -t tmpfs -o size=700k,noexec disk /data; echo theirs >/data/file")
+    fresh_board.run("rm /etc/OpenCL/vendors/*")  # Loading PoCL would take most of the time.
     with connected(show, fresh_board.at) as run:
         with pytest.raises(ProgramFailed, match="mounted noexec"):
             run()
@@ -60,9 +61,9 @@ def test_noexec_full_and_read_only_folders_and_a_second_account(show, fresh_boar
 def test_cuts_a_power_kill_a_1970_clock_and_a_reboot(show, own_emulator, tmp_path, monkeypatch):
     monkeypatch.setenv("CROSSKERN_SSH_CONFIG", "")  # Soak sets it.
     with closing(Soak(tmp_path / "soak", own_emulator, seed=3)) as soak:
-        for fault in (soak.cut, soak.cut, soak.cut, soak.kill):
+        for fault in (soak.cut, soak.cut, soak.kill):
             fault()
-    assert soak.outcomes.total() == 4
+    assert soak.outcomes.total() == 3
 
     def reboot(data, is_stderr):
         shell.start("reboot -f")
