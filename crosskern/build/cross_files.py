@@ -8,15 +8,14 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
-
 from crosskern.build import libraries, machines, opencl, shared_parts, wrappers
 from crosskern.build.builder import Builder
+from crosskern.build.render import expand
 from crosskern.build.toolchain import Toolchain
 from crosskern.places import write_if_changed
 from crosskern.progress import log
 
-_FILTERS = {
+_QUOTING = {
     "shell": lambda value: shlex.quote(str(value)),
     "cmake": lambda value: '"' + re.sub(r'([\\"$;])', r"\\\1", str(value)) + '"',
     "meson": lambda value: "'" + re.sub(r"([\\'])", r"\\\1", str(value)) + "'",
@@ -49,17 +48,11 @@ def write_cross_files(builder: Builder) -> CrossFiles:
         "uses_workstation": machines.is_native(board) and not toolchain.sysroot,
         "tools": _write_tools(builder, toolchain, pkg_config),
         "pkg_config": pkg_config,
+        **_QUOTING,
     }
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(builder.project.folders("templates")),
-        undefined=jinja2.StrictUndefined,
-        keep_trailing_newline=True,
-        trim_blocks=True,
-    )
-    templates.filters.update(_FILTERS)
     files = CrossFiles(*(builder.folder / n for n in ("toolchain.cmake", "cross.ini", "env.sh")))
     for path in files:
-        write_if_changed(path, templates.get_template(f"toolchain/{path.name}.j2").render(values))
+        write_if_changed(path, expand(builder.project, f"toolchain/{path.name}.j2", values))
     if (
         toolchain.kind == "zig"
         and toolchain.sysroot

@@ -100,10 +100,6 @@ def plan(
             libraries=(archive.output, products[1], rendered.header),
         )
 
-    files = built_in.source.files
-    beside = [*dict.fromkeys(path.parent for path in files)]
-    not_found = _INCLUDE.findall(built_in.source.text)
-    awaited = [top / name for name in not_found for top in (*beside, *program.include_folders)]
     return Plan(
         [*compiles.values(), executable, shared, archive],
         finish,
@@ -112,9 +108,7 @@ def plan(
         generated=[*rendered.library, *rendered.main, rendered.header, *rendered.included],
         borrowed=[*runtime.library, *runtime.main, runtime.stub],
         reads=[
-            *files,
-            *hiding_places(files, program.include_folders),
-            *awaited,
+            *files_read(program, built_in.source),
             *rendered.reads,
             *runtime.inputs,
             *toolchain.deciders,
@@ -122,6 +116,15 @@ def plan(
         tools=toolchain.files,
         fixed_headers=toolchain.fixed_headers,
     )
+
+
+def files_read(program: KernelProgram, source: KernelSource) -> list[str | Path]:
+    """Also the places where a new file would change the kernel."""
+    files = source.files
+    beside = [*dict.fromkeys(path.parent for path in files)]
+    not_found = _INCLUDE.findall(source.text)
+    awaited = [top / name for name in not_found for top in (*beside, *program.include_folders)]
+    return [*files, *hiding_places(files, program.include_folders), *awaited]
 
 
 def _runtime(builder: "Builder", api: Api) -> Runtime:

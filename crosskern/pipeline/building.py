@@ -12,6 +12,7 @@ from crosskern.artifact import Artifact
 from crosskern.board import Api, Board
 from crosskern.build.builder import Builder, Order
 from crosskern.errors import CrosskernError
+from crosskern.pipeline import tuned
 from crosskern.pipeline.target import Target
 from crosskern.places import replacing
 from crosskern.program.kinds import KernelProgram
@@ -81,7 +82,8 @@ def kernel_code(target: Target, program: KernelProgram, tune: Mapping[str, int])
 
 
 def tune_values(target: Target, program: Program) -> dict[str, int]:
-    return program.manifest.default_tune if isinstance(program, KernelProgram) else {}
+    """The board's saved winner, or else the defaults."""
+    return tuned.for_build(target, program) if isinstance(program, KernelProgram) else {}
 
 
 def forget(target: Target) -> None:

@@ -1,7 +1,9 @@
 """The build of kernel programs, from the command line down."""
 
 import json
+import os
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -153,6 +155,16 @@ def test_projects_share_the_compiled_runtime(builds):
     builds.build("local", "vector_add")
     names = {path.stem for path in builds.root.rglob("*.o")}
     assert names and all(name.startswith("vector_add_") for name in names)
+
+
+def test_the_cache_drops_what_has_long_gone_unused(project, builds, monkeypatch, tmp_path):
+    monkeypatch.setenv("CROSSKERN_CACHE", str(tmp_path))
+    for name, days in (("old", 40), ("recent", 20)):
+        folder = project.write(tmp_path / f"build/runtime-{name}/.stamp", "").parent
+        os.utime(folder, (time.time() - days * 86400,) * 2)
+    project.write("host_src/hello/main.c", "int main(void) { return 0; }")
+    builds.build("local", "hello")
+    assert [path.name for path in tmp_path.glob("build/runtime-*")] == ["runtime-recent"]
 
 
 def test_a_tool_needs_only_libc_whatever_the_profile_chooses(builds):

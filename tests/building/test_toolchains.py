@@ -129,11 +129,13 @@ def test_a_yocto_setup_file_is_read(project, builds, app, old_sysroot, named):
 
 
 @pytest.mark.slow
-def test_a_musl_board_gets_a_dynamic_musl_program(project, builds):
+def test_a_musl_board_gets_a_dynamic_musl_program(project, builds, old_sysroot):
     project.write("boards/alpine.toml", 'extends = "rk3288"\n[libc]\nkind = "musl"')
     elf = read_elf_file(builds.build("alpine", "vector_add").executable)
     assert (elf.interpreter, elf.rpath) == ("/lib/ld-musl-armhf.so.1", "$ORIGIN/lib")
     assert set(elf.needed) == {"libOpenCL.so.1", "libc.so"} and not elf.versions_needed
+    project.write("host_src/app/main.c", '#include <stdio.h>\nint main(void) { puts("musl"); }')
+    assert output_of(builds.build("alpine", "app").executable, old_sysroot) == "musl\n"
 
 
 def test_ccache_is_used_when_present(project, builds, app, monkeypatch, tmp_path):

@@ -95,13 +95,13 @@ def old_sysroot():
     from crosskern.emulator.debian import _mirror
     from crosskern.places import cache_folder
 
-    root = cache_folder("tests") / f"{OLD_SUITE}-armhf"
+    root = cache_folder("tests") / f"{OLD_SUITE}-armhf-root"
     with FileLock(f"{root}.lock"):
         if not root.is_dir():
             draft = root.with_suffix(".draft")
             shutil.rmtree(draft, ignore_errors=True)
             options = ["--mode=chrootless", "--variant=extract", "--skip=check/chrootless"]
-            packages = ["--architectures=armhf", "--include=libc6-dev,libstdc++-10-dev"]
+            packages = ["--architectures=armhf", "--include=libc6-dev,libstdc++-10-dev,musl"]
             command = ["mmdebstrap", "--quiet", *options, *packages, OLD_SUITE, draft, *_mirror()]
             subprocess.run(command, check=True)
             draft.rename(root)
