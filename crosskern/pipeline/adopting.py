@@ -23,7 +23,7 @@ class Adopted(Struct, frozen=True):
 
 
 def adopt(target: Target, name: str, *, force: bool = False) -> Adopted:
-    """The profile extends the target's if it has one, or else the one that its device tree names."""
+    """It extends the target's profile if there is one, or else what the device tree names."""
     project = target.project
     name = _checked(name)
     taken = project.board_files.get(name.lower())

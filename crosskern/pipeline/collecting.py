@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import re
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +15,7 @@ from crosskern.data.results import Frame, Run, Staging
 from crosskern.errors import CrosskernError
 from crosskern.pipeline import ledger
 from crosskern.pipeline.target import Target
+from crosskern.pipeline.work import Work, plan_work, take_tune
 from crosskern.places import shown
 from crosskern.program.custom import CustomProgram
 from crosskern.program.job import Job, Result
@@ -35,12 +34,6 @@ class Collected(Struct, frozen=True):
     run: Run
     folder: Path
     digest: str = ""
-
-
-class _Work(Struct, frozen=True):
-    jobs: Iterator[Job]
-    folders: list[str]
-    paths: Collection[Path] = ()
 
 
 class _Draft:
@@ -67,8 +60,9 @@ def run_custom_program(
     folder: Path,
     *,
     timeout: float,
-    deployed: bool,
     on_output: OnOutput,
+    deployed: bool = False,
+    unreleased: bool = False,
 ) -> Collected:
     from crosskern.pipeline.custom import run_custom
 
@@ -79,6 +73,7 @@ def run_custom_program(
             draft.staging.path,
             timeout=timeout,
             deployed=deployed,
+            draft=unreleased,
             on_output=on_output,
         )
         draft.run = replace(draft.run, release=done.release)
@@ -95,90 +90,60 @@ def run_kernel_program(
     timeout: float,
     deployed: bool,
 ) -> Collected:
-    from crosskern.data.digests import digest_outputs
-    from crosskern.data.saving import save_outputs
-    from crosskern.data.snapshots import Snapshots
     from crosskern.pipeline.running import Runner
 
     with Runner(target, program, deployed=deployed) as runner:
         planned = runner.manifest
-        tune = {name: value for name, value in settings.items() if name in planned.tune}
-        settings = {name: value for name, value in settings.items() if name not in tune}
-        runner.configure(tune)
-        work = _work(runner, inputs, settings)
-        if (manifest := runner.launch.manifest) is not planned:  # an earlier release runs
-            work = _work(runner, inputs, settings)
-        digest, single = 0, len(work.folders) == 1
-        with (
-            _recording(target, program, folder, work.paths) as draft,
-            working(
-                f"running {program.name}", None if single else len(work.folders), "frames"
-            ) as step,
-        ):
-            frames: list[Frame] = []
+        settings = take_tune(runner, settings)
+        work = plan_work(runner, inputs, settings)
+        if runner.launch.manifest is not planned:  # an earlier release runs
+            work = plan_work(runner, inputs, settings)
+        single = len(work) == 1
+        recorder = Recorder(runner, work, folder, inputs)
+        results = runner.stream(work, store=single, timeout=timeout, timing=single)
+        with working(f"running {program.name}", None if single else len(work), "frames") as step:
+            for _ in recorder.passing(results):
+                step(1)
+    return recorder.collected
+
+
+class Recorder:
+    """Saves results as they pass. `collected` is there once the last has."""
+
+    collected: Collected
+
+    def __init__(self, runner: Runner, work: Work, folder: Path, inputs: Mapping[str, str]) -> None:
+        self._runner, self._work, self._folder, self._inputs = runner, work, folder, dict(inputs)
+
+    def passing(
+        self, results: Iterable[tuple[Job, Result]]
+    ) -> Generator[tuple[Job, Result], None, None]:
+        from crosskern.data.digests import digest_outputs
+        from crosskern.data.saving import save_outputs
+        from crosskern.data.snapshots import Snapshots
+
+        runner, launched, digest = self._runner, self._runner.launch, 0
+        frames: list[Frame] = []
+        with _recording(runner.target, runner.program, self._folder, self._work.paths) as draft:
             draft.run = replace(
                 draft.run,
-                api=runner.launch.api,
-                release=runner.launch.release,
-                tune=runner.tune_values,
-                inputs=dict(inputs),
+                api=launched.api,
+                release=launched.release,
+                inputs=self._inputs,
                 frames=frames,
             )
             snapshots = Snapshots(draft.entry.folder)
-            results = runner.stream(work.jobs, store=single, timeout=timeout, timing=single)
-            for (job, result), name in zip(results, work.folders, strict=True):
-                draft.run = replace(draft.run, device=result.device.name, hardware=result.device)
+            for (job, result), name in zip(results, self._work.folders, strict=True):
+                if not frames:
+                    device, tune = result.device, runner.tune_values
+                    draft.run = replace(draft.run, device=device.name, hardware=device, tune=tune)
                 snapshots.add(job)
-                save_outputs(manifest, result, draft.staging.path / name)
-                frames.append(
-                    Frame(name, dict(job.values), _types(manifest, result), result.timing)
-                )
-                digest = digest_outputs(manifest, result.outputs, digest)
-                step(1)
-    return Collected(draft.run, folder, f"{digest:08x}")
-
-
-def jobs_for(
-    runner: Runner, inputs: Mapping[str, str], settings: Mapping[str, str]
-) -> Iterable[Job]:
-    """The frames that `--input` and `--set` stand for: without inputs, those of the first case."""
-    return _work(runner, inputs, settings).jobs
-
-
-def _work(runner: Runner, inputs: Mapping[str, str], settings: Mapping[str, str]) -> _Work:
-    """The first frame is read here, so that a bad input is refused before the board is used."""
-    from crosskern.data.jobs import jobs_from_files
-
-    manifest, program = runner.manifest, runner.program
-    if inputs or not program.reference:
-        frames = jobs_from_files(manifest, inputs, settings, runner.admit)
-        jobs = iter(frames)
-        names = [re.sub(r"[^\w.-]", "_", name)[:60] for name in frames.names]
-        paths = [*frames.paths, *(Path(name).expanduser() for name in inputs.values())]
-        return _Work(chain([next(jobs)], jobs), _folders(names, frames.is_sequence), paths)
-    case = [_with_settings(runner, job, settings) for job in _first_case(program)]
-    return _Work(iter(case), _folders(["frame"] * len(case), len(case) > 1))
-
-
-def _first_case(program: KernelProgram) -> list[Job]:
-    from crosskern.validate.reference import Reference
-
-    return next(Reference(program).cases()).frames
-
-
-def _with_settings(runner: Runner, job: Job, settings: Mapping[str, str]) -> Job:
-    from crosskern.data.jobs import make_job
-
-    given = {buffer.name for buffer in runner.manifest.inputs} | job.overridden
-    arrays = {name: array for name, array in job.arrays.items() if name in given}
-    return make_job(runner.manifest, {**job.values, **settings, **arrays}, runner.admit)
-
-
-def _folders(names: list[str], is_sequence: bool) -> list[str]:
-    digits = max(4, len(str(len(names))))
-    return (
-        [f"{index:0{digits}}-{name}" for index, name in enumerate(names)] if is_sequence else [""]
-    )
+                save_outputs(launched.manifest, result, draft.staging.path / name)
+                types = _types(launched.manifest, result)
+                frames.append(Frame(name, dict(job.values), types, result.timing))
+                digest = digest_outputs(launched.manifest, result.outputs, digest)
+                yield job, result
+        self.collected = Collected(draft.run, self._folder, f"{digest:08x}")
 
 
 def _types(manifest: Manifest, result: Result) -> dict[str, str]:

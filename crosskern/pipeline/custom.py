@@ -132,6 +132,7 @@ def run_custom(
     *,
     timeout: float | None,
     deployed: bool = False,
+    draft: bool = False,
     on_output: Callable[[bytes, bool], None] = lambda data, is_stderr: None,
 ) -> CustomResult:
     """Fill `folder` with stdout.txt and the collected files. Raises unless the status is 0."""
@@ -154,7 +155,7 @@ def run_custom(
 
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "stdout.txt").open("w+b") as stream:
-        store, deployment = bring_up(target, program, deployed=deployed, start=start)
+        store, deployment = bring_up(target, program, deployed=deployed, draft=draft, start=start)
         ended = follow(
             target,
             store,

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
+from xxhash import xxh3_128_intdigest
 
+from crosskern.data.arrays import Array
 from crosskern.data.results import Frame, Run, read_run
 from crosskern.data.snapshots import Snapshots
 from crosskern.errors import BadInput
@@ -21,8 +23,11 @@ from crosskern.program.job import Job, Result
 from crosskern.program.kinds import KernelProgram
 from crosskern.progress import log, working
 from crosskern.project import Program
+from crosskern.validate.compare import compare_outputs
 from crosskern.validate.reference import Reference
 from crosskern.validate.verdict import Verdict
+
+MOST_RECALLED_BYTES = 256 << 20
 
 
 class Judged(Struct, frozen=True):
@@ -61,8 +66,7 @@ def judge_run(target: Target, program: Program, run: Run, folder: Path) -> Judge
     if run.sources != sources_digest(program):
         log.warning("%s has changed since this run; `invoke run validate` tries it", program.name)
     if not isinstance(program, KernelProgram):
-        stdout = (folder / "stdout.txt").read_text(errors="replace")
-        return Judged(judge_custom(program, CustomResult(stdout, folder, 0)))
+        return judge_folder(program, folder)
     snapshots = Snapshots(ledger.latest(target, program.name).folder)
     target = target.workspace.target(target.board.name, at=target.at, api=run.api)
 
@@ -74,7 +78,39 @@ def judge_run(target: Target, program: Program, run: Run, folder: Path) -> Judge
         return judge_frames(judge, collected(), len(run.frames))
 
 
-def judge_frames(judge: Judge, frames: Iterator[tuple[Job, Result]], count: int) -> Judged:
+class Recalling:
+    """Judges the same frames again and again, and asks reference.py only what it must."""
+
+    def __init__(self, reference: Reference) -> None:
+        self._reference = reference
+        self._expected: list[dict[str, Array]] = []
+        self._accepted: dict[tuple[int, ...], Verdict] = {}
+
+    def judge(self, frames: Iterable[tuple[Job, Result]], count: int) -> Judged:
+        self._checker = None if len(self._expected) == count else self._reference.checker()
+        if self._checker:
+            self._expected = []
+        self._count, self._index = count, 0
+        return judge_frames(self, frames, count)
+
+    def check(self, job: Job, outputs: Mapping[str, Array]) -> Verdict:
+        index, self._index = self._index, self._index + 1
+        if not self._checker:
+            return compare_outputs(self._reference.manifest, outputs, self._expected[index])
+        content = tuple(map(xxh3_128_intdigest, outputs.values()))
+        verdict = self._accepted.get(content) or self._checker.check(job, outputs)
+        if verdict.expected:
+            size = sum(array.nbytes for array in verdict.expected.values())
+            if self._count == 1 or size * self._count <= MOST_RECALLED_BYTES:
+                self._expected.append(verdict.expected)
+        elif verdict.ok and self._count == 1:
+            self._accepted[content] = verdict
+        return verdict
+
+
+def judge_frames(
+    judge: Judge | Recalling, frames: Iterable[tuple[Job, Result]], count: int
+) -> Judged:
     wrong = 0
     with working("validating", count if count > 1 else None, "frames") as advance:
         for index, (job, result) in enumerate(frames):
@@ -84,6 +120,11 @@ def judge_frames(judge: Judge, frames: Iterator[tuple[Job, Result]], count: int)
             wrong += not verdict.ok
             advance(1)
     return Judged(*kept, count, wrong)
+
+
+def judge_folder(program: Program, folder: Path) -> Judged:
+    stdout = (folder / "stdout.txt").read_text(errors="replace")
+    return Judged(judge_custom(program, CustomResult(stdout, folder, 0)))
 
 
 def judge_custom(program: Program, result: CustomResult) -> Verdict:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
 
 from msgspec.structs import replace
 
 from crosskern.errors import BadInput, CrosskernError, ProgramFailed, Unreachable
-from crosskern.pipeline import building
+from crosskern.pipeline import building, tuned
 from crosskern.pipeline.deploying import Launch, launch, launch_unreleased
 from crosskern.pipeline.target import Target
 from crosskern.program.element import INT
@@ -83,7 +83,7 @@ class Runner:
                 except StartFailed as error:
                     raise _diagnosed(error, launched) from None
                 self._session = session
-                if self.tune:
+                if self.tune or not (self._is_fixed or session.tune == self._wanted(self.tune)):
                     self._load()
         return self._session
 
@@ -93,14 +93,20 @@ class Runner:
 
     @property
     def tune_values(self) -> dict[str, int]:
-        return building.tune_values(self.target, self.program) | self.tune
+        return dict(self._session.tune) if self._session else self._wanted(self.tune)
+
+    def follow(self, program: KernelProgram) -> None:
+        """Use this later reading of the program, whose manifest is the same, from now on."""
+        self.program = program
+        if self.alive:
+            self._load()
 
     def configure(self, tune: Mapping[str, object]) -> None:
         """Use these tune values from the next job on, and the built-in ones for the rest."""
         chosen = {name: int(INT.scalar(value, name)) for name, value in tune.items()}
         if chosen == self.tune:
             return
-        values = building.tune_values(self.target, self.program) | chosen
+        values = self._wanted(chosen)
         for constraint in self.program.manifest.constraints:
             if not evaluate(constraint, values):
                 raise BadInput(f"these tune values break the constraint '{show(constraint)}'")
@@ -121,7 +127,7 @@ class Runner:
 
     def stream(
         self, jobs: Iterable[Job], *, store: bool = False, reset: bool = False, **options: Any
-    ) -> Iterator[tuple[Job, Result]]:
+    ) -> Generator[tuple[Job, Result], None, None]:
         """Results in order. A frame that is refused comes after those before it have finished."""
         waiting: deque[Job] = deque()
         refusal = None
@@ -163,13 +169,22 @@ class Runner:
             job = waiting.popleft()
             return job, replace(self._session.collect(), emulated=self.target.emulated)
 
+    @property
+    def _is_fixed(self) -> bool:
+        return self._deployed or bool(self._launch and self._launch.deployment.held)
+
+    def _wanted(self, chosen: dict[str, int]) -> dict[str, int]:
+        if self._session:
+            return tuned.for_device(self.target, self.program, self._session.device) | chosen
+        return building.tune_values(self.target, self.program) | chosen
+
     def _load(self) -> None:
-        assert self._session and self._launch
-        if self._deployed or self._launch.deployment.held:
+        assert self._session
+        if self._is_fixed:
             raise BadInput(
                 "the deployed release keeps its tune values", "run `invoke deploy` first"
             )
-        values = self.tune_values
+        values = self._wanted(self.tune)
         self._session.load(building.kernel_code(self.target, self.program, values), values)
 
     @contextmanager

@@ -16,6 +16,8 @@ _MODULES = (
     "checking",
     "running",
     "testing",
+    "watching",
+    "timing",
     "doctoring",
     "shell",
     "adopt",

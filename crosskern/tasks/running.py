@@ -33,6 +33,16 @@ def prepare(target: "Target", programs: list["Program"], flags: dict[str, Any]) 
         build_all(target, programs)
 
 
+def refuse_inputs(program: "Program", *given: Sequence[str]) -> None:
+    from crosskern.program.kinds import KernelProgram
+
+    if any(given) and not isinstance(program, KernelProgram):
+        raise BadInput(
+            f"'{program.name}' is a custom program, which takes no --input or --set",
+            "give `args` and `send` in its program.toml",
+        )
+
+
 def _announce(target: "Target", programs: list["Program"]) -> None:
     from crosskern.pipeline import ledger
 
@@ -85,12 +95,8 @@ def run(
             timeout=timeout,
             deployed=deployed,
         )
-    elif input or set:
-        raise BadInput(
-            f"'{program.name}' is a custom program, which takes no --input or --set",
-            "give `args` and `send` in its program.toml",
-        )
     else:
+        refuse_inputs(program, input, set)
         done = collecting.run_custom_program(
             target,
             program,

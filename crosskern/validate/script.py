@@ -35,6 +35,11 @@ class Script:
             code = compile(text, self.path, "exec", dont_inherit=True, optimize=0)
             exec(code, vars(self._module))
 
+    @property
+    def files(self) -> list[Path]:
+        """Itself, and the user's modules that it has imported so far."""
+        return [Path(module.__file__) for module in self._modules.values() if module.__file__]
+
     def function(self, name: str) -> Callable[..., Any] | None:
         found = getattr(self._module, name, None)
         return found if callable(found) else None
