@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Mapping
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -104,14 +104,17 @@ def render(
 def render_template(project: Project, board: Board, source: Path, target: Path) -> list[Path]:
     """Render a custom program's file with the profile. Returns the files that it may have read."""
     sections = {name: getattr(board, name) for name in ("cpu", "libc", "opencl", "cuda")}
-    write_if_changed(target, _expand(project, source, {"board": board, **sections}))
-    return [source, *sorted(source.parent.rglob("*.j2")), *_template_files(project)]
+    reads = [source, *sorted(source.parent.rglob("*.j2")), *_template_files(project)]
+    context = {"board": board, **sections}
+    write_if_changed(target, _expand(project, source, stamp.digest_of_files(reads), context))
+    return reads
 
 
 def expand(project: Project, template: str, context: Mapping[str, object]) -> str:
     """The project's template of that name, or else the bundled one."""
     paths = (folder / template for folder in project.folders("templates"))
-    return _expand(project, next(filter(Path.exists, paths)), context)
+    state = stamp.digest_of_files(_template_files(project))
+    return _expand(project, next(filter(Path.exists, paths)), state, context)
 
 
 def _template_files(project: Project) -> list[Path]:
@@ -144,8 +147,9 @@ def _context(
     }
 
 
-@cache
-def _environment(folders: tuple[Path, ...]) -> "Environment":
+@lru_cache(maxsize=8)
+def _environment(folders: tuple[Path, ...], state: str) -> "Environment":
+    """It keeps compiled templates for one `state` of the files: their times can mislead."""
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     environment = Environment(
@@ -164,11 +168,11 @@ def _environment(folders: tuple[Path, ...]) -> "Environment":
     return environment
 
 
-def _expand(project: Project, path: Path, context: Mapping[str, object]) -> str:
+def _expand(project: Project, path: Path, state: str, context: Mapping[str, object]) -> str:
     folders = tuple(dict.fromkeys((path.parent, *project.folders("templates"))))
     read_text(path, MOST_TEMPLATE_BYTES)  # for its clear errors
     try:
-        return _environment(folders).get_template(path.name).render(context)
+        return _environment(folders, state).get_template(path.name).render(context)
     except Exception as error:  # a template's expressions can raise anything
         frames = traceback.extract_tb(error.__traceback__)
         ours = [frame for frame in frames if not frame.filename.endswith(".py")]

@@ -118,8 +118,7 @@ def tables(manifest: Manifest, api: Api, parameters: Parameters) -> dict[str, ob
         for step, declared in launches
         for argument, parameter in zip(step.args, declared, strict=True)
         if isinstance(argument, BufferArgument)
-        and not manifest.buffers[argument.name].image
-        and not (parameter and parameter.read_only)
+        and not (parameter and (parameter.read_only or parameter.space == "image"))
     }
     rows = iter([_launch(manifest, api, *launch) for launch in launches])
     steps = [_repeat(s) if isinstance(s, Repeat) else next(rows) for s in flat_steps(manifest, api)]
@@ -129,6 +128,7 @@ def tables(manifest: Manifest, api: Api, parameters: Parameters) -> dict[str, ob
             _buffer(buffer, fields[name], name in writable, constants.get(name))
             for name, buffer in manifest.buffers.items()
         ],
+        "preconditions": list(map(show, manifest.preconditions)),
         "steps": steps,
         "has_repeat": any(isinstance(step, RepeatRow) for step in steps),
     }

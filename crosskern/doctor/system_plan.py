@@ -128,9 +128,11 @@ class _Planner:
         entry = before.entry(api)
         driver = route.driver or before.driver_of(entry.library, api)
         for name in dict.fromkeys((entry.name, *places.ALIASES[api])):
-            library = self.needs(name)[1].library
+            present, library = (need.library for need in self.needs(name))
+            hidden = present and not is_icd_loader(present.found)
             sound = library and (
                 route.kind == "system"
+                or (route.kind != "direct" and is_icd_loader(library.found) and not hidden)
                 or (name != entry.name and before.driver_of(library, api) is driver)
             )
             if not sound and (name != "libcuda.so" or name == entry.name):

@@ -24,6 +24,7 @@ from crosskern.places import cache_folder, replacing
 from crosskern.progress import working
 from crosskern.text import printable
 
+FORMAT = 1  # of a board's folder
 IDLE_SECONDS = 30 * 60
 _BOOT_SECONDS = 300
 # The disk that is named last becomes /dev/vda.
@@ -88,6 +89,7 @@ class Emulator:
             if not (endpoint := self._state().endpoint):
                 if not (self.folder / "disk.img").exists():
                     self._make_disk()
+                self._check_format()
                 self._power_on()
                 endpoint = self._state().endpoint
             (self.folder / "used").touch()
@@ -149,6 +151,7 @@ class Emulator:
         keys = key_folder()
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir(0o700)
+        (self.folder / "format").write_text(str(FORMAT))
         # The disk suits only this image, so hold on to it even if a newer one replaces it.
         for file in image.iterdir():
             (self.folder / file.name).hardlink_to(file)
@@ -162,6 +165,14 @@ class Emulator:
             shutil.copy(keys / "login_key.pub", tree / "upper/root/.ssh/authorized_keys")
             with replacing(self.folder / "disk.img") as draft:
                 write_ext4(tree, draft, "4G", "-J", "size=16")
+
+    def _check_format(self) -> None:
+        mark = self.folder / "format"
+        if mark.exists() and mark.read_text() != str(FORMAT):
+            raise BadInput(
+                "another version of crosskern made this emulated board's disk",
+                "use that version, or discard the disk with `invoke emulator --stop`",
+            )
 
     def _power_on(self) -> None:
         key_folder()
@@ -182,6 +193,7 @@ class Emulator:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
+            cwd=Path(__file__).parents[2],  # -m would import the project's files from its folder
         )
 
     def _console(self) -> str:

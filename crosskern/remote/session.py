@@ -26,6 +26,8 @@ __all__ = ["POISON", "Session", "StartFailed"]
 
 POISON = 0xCD
 
+_ALWAYS_FITS = 16 << 10  # in the buffers between here and a program that has stopped reading
+
 Shapes = dict[str, tuple[int, ...]]
 
 
@@ -68,6 +70,10 @@ class Session:
         self._requests.load(code)
         self.tune = values
 
+    def forget_inputs(self) -> None:
+        """The next job sends its inputs, even those that the board has."""
+        self._requests.forget_inputs()
+
     def submit(
         self,
         job: Job,
@@ -101,10 +107,13 @@ class Session:
         self._last_tune = values
         seconds = timeout + session_replies.GRACE_SECONDS
         seconds += max(timeout, wire.SECONDS_TO_PREPARE) if may_compile else 0
-        seconds += sum(map(len, pieces)) / session_replies.SLOWEST_BYTES_A_SECOND
+        size = sum(map(len, pieces))
+        seconds += size / session_replies.SLOWEST_BYTES_A_SECOND
         try:
             self._read_ahead()
             self._in_flight.append(Expected(shapes if download else {}, seconds, submitted))
+            if size > _ALWAYS_FITS:  # a write has no deadline, so the reader must keep it
+                self._read_ahead()
             with suppress(BrokenPipeError):  # the answer, or its absence, says why
                 for piece in pieces:
                     self._process.write(piece)

@@ -47,6 +47,13 @@ bool ck_measure(ck_runtime *rt)
             return ck_fail(rt, CROSSKERN_BAD_ARGUMENT,
                            "the dimension '%s' is %d\nhint: give each dimension, as at least 1",
                            rt->program->values[i].name, (int)(int32_t)rt->values[i]);
+    for (int i = 0; i < rt->program->precondition_count; i++) {
+        ck_expression precondition = rt->program->preconditions[i];
+        int64_t holds;
+        if (!ck_evaluate(rt, precondition, &holds) || !holds)
+            return ck_fail(rt, CROSSKERN_BAD_ARGUMENT, "the program needs %s",
+                           precondition);
+    }
     CK_EACH_SLOT(rt, slot)
         if (!ck_measure_slot(rt, slot))
             return false;
@@ -72,6 +79,7 @@ void ck_release(ck_runtime *rt, ck_slot *slot)
     rt->backend->release(rt, slot);
     slot->own = slot->used = (ck_memory){0};
     slot->view = slot->staging = slot->staging_memory = slot->helper = slot->helper_memory = NULL;
+    slot->lent = NULL;
     slot->filled = false;
 }
 
@@ -83,7 +91,7 @@ static bool wants_guards(const ck_runtime *rt, const ck_slot *slot)
 static bool allocate(ck_runtime *rt, ck_slot *slot)
 {
     ck_release(rt, slot);
-    rt->epoch++;
+    slot->changed = ++rt->epoch;
     if (wants_guards(rt, slot)) {
         /* A grid that is too large overshoots by a share of the buffer. */
         size_t back = SMALLEST_BACK_GUARD + slot->bytes;
@@ -107,11 +115,18 @@ static bool add_guards(ck_runtime *rt, ck_slot *slot)
     bool filled = slot->filled;
     void *content = ck_allocate(rt, slot->bytes, 1);
     slot->valid_bytes = slot->bytes;
-    bool moved = content && ck_download(rt, slot, content) && ck_finish(rt) &&
+    bool moved = content && ck_download(rt, slot, content, true) && ck_finish(rt) &&
                  allocate(rt, slot) && ck_upload(rt, slot, content) && ck_finish(rt);
     free(content);
     slot->filled = filled && moved;
     return moved;
+}
+
+void ck_use(ck_runtime *rt, ck_slot *slot, ck_memory memory)
+{
+    if (slot->used.handle != memory.handle)
+        slot->changed = ++rt->epoch;
+    slot->used = memory;
 }
 
 /* Makes the slot use its own memory, of the shape that is wanted now. */
@@ -119,10 +134,7 @@ bool ck_fit(ck_runtime *rt, ck_slot *slot)
 {
     if (!ck_fits(slot))
         return allocate(rt, slot);
-    if (slot->used.handle != slot->own.handle) {
-        slot->used = slot->own;
-        rt->epoch++;
-    }
+    ck_use(rt, slot, slot->own);
     return !wants_guards(rt, slot) || slot->own.front || add_guards(rt, slot);
 }
 

@@ -137,6 +137,7 @@ static bool finish(ck_runtime *rt)
 
 const ck_backend ck_cuda = {
     .name = "CUDA",
+    .faults_spread = true,
     .open = ck_cu_open,
     .close = ck_cu_close,
     .enter = ck_cu_enter,

@@ -5,6 +5,8 @@
 #include "cuda_driver.h"
 #include "runtime.h"
 
+enum { CK_CU_KNOWN_BITS = 10 };
+
 typedef struct {
     int device, sm;
     int largest_grid[3], default_shared_bytes, cooperates;
@@ -12,6 +14,11 @@ typedef struct {
     bool retained, own_stream, pushed;
     void *origin; /* the event that times count from, and the CPU's clock at it */
     uint64_t origin_time;
+    /* Asking about a caller's pointer costs a twentieth of a launch, so answers are kept. */
+    struct ck_cu_known {
+        void *handle;
+        size_t room;
+    } known[1 << CK_CU_KNOWN_BITS];
 } ck_cu;
 
 static inline ck_cu *ck_cu_of(const ck_runtime *rt)
@@ -40,7 +47,7 @@ void ck_cu_release(ck_runtime *rt, ck_slot *slot);
 bool ck_cu_stage(ck_runtime *rt, ck_slot *slot);
 bool ck_cu_check_lent(ck_runtime *rt, ck_slot *slot, void *handle);
 bool ck_cu_write(ck_runtime *rt, ck_slot *slot, size_t offset, const void *data, size_t size);
-bool ck_cu_read(ck_runtime *rt, ck_slot *slot, size_t offset, void *data, size_t size);
+bool ck_cu_read(ck_runtime *rt, ck_slot *slot, size_t offset, void *data, size_t size, bool last);
 bool ck_cu_fill(ck_runtime *rt, ck_slot *slot, ck_bits pattern);
 bool ck_cu_map(ck_runtime *rt, ck_slot *slot, bool reads, bool writes, size_t size);
 bool ck_cu_unmap(ck_runtime *rt, ck_slot *slot);

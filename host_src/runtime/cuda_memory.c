@@ -55,12 +55,18 @@ bool ck_cu_check_lent(ck_runtime *rt, ck_slot *slot, void *handle)
     CUdeviceptr start = 0, address = ck_cu_address(handle);
     size_t size = 0;
     void *answers[] = {&type, &start, &size};
+    struct ck_cu_known *known =
+        &ck_cu_of(rt)->known[address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - CK_CU_KNOWN_BITS)];
+    if (known->handle == handle && known->room >= slot->bytes)
+        return true;
     if (cuPointerGetAttributes(CK_COUNT(asked), asked, answers, address) != CUDA_SUCCESS || !type)
         return ck_fail(rt, CROSSKERN_BAD_ARGUMENT,
                        "'%s' is a host pointer, which a CUDA kernel cannot use\n"
                        "hint: pass device memory here, or plain pointers to the library's run",
                        slot->buffer->name);
-    return address - start >= size || ck_check_room(rt, slot, (size_t)(start + size - address));
+    known->handle = handle;
+    known->room = address - start < size ? (size_t)(start + size - address) : SIZE_MAX;
+    return ck_check_room(rt, slot, known->room);
 }
 
 bool ck_cu_write(ck_runtime *rt, ck_slot *slot, size_t offset, const void *data, size_t size)
@@ -69,8 +75,9 @@ bool ck_cu_write(ck_runtime *rt, ck_slot *slot, size_t offset, const void *data,
                  size, ck_cu_of(rt)->stream);
 }
 
-bool ck_cu_read(ck_runtime *rt, ck_slot *slot, size_t offset, void *data, size_t size)
+bool ck_cu_read(ck_runtime *rt, ck_slot *slot, size_t offset, void *data, size_t size, bool last)
 {
+    (void)last;
     return CK_CU(rt, slot, cuMemcpyDtoHAsync_v2, data, ck_cu_address(slot->used.whole) + offset,
                  size, ck_cu_of(rt)->stream);
 }

@@ -69,8 +69,8 @@ static bool check(ck_runtime *rt, ck_slot *slot)
         return false;
     uint8_t *found = wanted + front + back;
     make_pattern(rt, slot, wanted, front + back);
-    bool intact = rt->backend->read(rt, slot, 0, found, front) &&
-                  rt->backend->read(rt, slot, front + slot->bytes, found + front, back);
+    bool intact = rt->backend->read(rt, slot, 0, found, front, false) &&
+                  rt->backend->read(rt, slot, front + slot->bytes, found + front, back, true);
     intact = ck_finish(rt) && intact &&
              (memcmp(wanted, found, front + back) == 0 || report(rt, slot, wanted, found));
     free(wanted);

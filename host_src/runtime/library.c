@@ -97,9 +97,12 @@ static bool run(ck_runtime *rt, const void *buffers)
     }
     if (!ck_execute(rt) || !ck_count_rows(rt))
         return false;
-    CK_EACH_SLOT(rt, slot)
-        if (ck_is_output(slot->buffer) && !ck_download(rt, slot, pointer_for(rt, slot, buffers)))
+    CK_EACH_SLOT(rt, slot) {
+        bool last = slot + 1 == rt->slots + rt->program->buffer_count || !is_exchanged(slot + 1);
+        if (ck_is_output(slot->buffer) &&
+            !ck_download(rt, slot, pointer_for(rt, slot, buffers), last))
             return false;
+    }
     return complete(rt);
 }
 
@@ -171,7 +174,7 @@ static bool borrow(ck_runtime *rt, ck_slot *slot, void *handle)
         return is_exchanged(slot) ? ck_fit(rt, slot) : place_constant(rt, slot, NULL);
     if (!ck_drop_view(rt, slot) || !rt->backend->check_lent(rt, slot, handle))
         return false;
-    slot->used = (ck_memory){.whole = handle, .handle = handle};
+    ck_use(rt, slot, (ck_memory){.whole = handle, .handle = handle});
     return true;
 }
 

@@ -41,7 +41,7 @@ void ck_cl_release(ck_runtime *rt, ck_slot *slot);
 bool ck_cl_stage(ck_runtime *rt, ck_slot *slot);
 bool ck_cl_check_lent(ck_runtime *rt, ck_slot *slot, void *handle);
 bool ck_cl_write(ck_runtime *rt, ck_slot *slot, size_t offset, const void *data, size_t size);
-bool ck_cl_read(ck_runtime *rt, ck_slot *slot, size_t offset, void *data, size_t size);
+bool ck_cl_read(ck_runtime *rt, ck_slot *slot, size_t offset, void *data, size_t size, bool last);
 bool ck_cl_fill(ck_runtime *rt, ck_slot *slot, ck_bits pattern);
 bool ck_cl_map(ck_runtime *rt, ck_slot *slot, bool reads, bool writes, size_t size);
 bool ck_cl_unmap(ck_runtime *rt, ck_slot *slot);

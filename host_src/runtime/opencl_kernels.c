@@ -5,6 +5,8 @@
 
 #include "opencl_errors.h"
 
+enum { QUICK_BUILD_NS = 200 * 1000 * 1000 };
+
 static bool report_log(ck_runtime *rt, cl_program program, cl_int code, const char *options)
 {
     cl_device_id device = ck_cl_of(rt)->device;
@@ -108,10 +110,13 @@ bool ck_cl_build(ck_runtime *rt, ck_variant *variant, const char *options)
         ck_cl_discard(rt, variant);
         ck_clear_failure(rt);
     }
+    uint64_t began = ck_now();
     if (!compile(rt, variant, options) || !create_kernels(rt, variant))
         return false;
-    /* Mali compiles in clCreateKernel, so only now is the binary worth keeping. */
-    if (rt->cache_folder && !rt->experimenting)
+    /* Mali compiles in clCreateKernel, so only now is the binary worth keeping. Asked for one,
+     * PoCL compiles every kernel once more: on a CPU, wait for a build that shows this is cheap. */
+    bool pays = rt->device.is_gpu || ck_now() - began < QUICK_BUILD_NS;
+    if (rt->cache_folder && !rt->experimenting && pays)
         store(rt, variant->module, key);
     return true;
 }
@@ -143,11 +148,10 @@ static bool set_argument(ck_runtime *rt, cl_kernel kernel, const ck_step *step, 
 bool ck_cl_launch(ck_runtime *rt, ck_kernel *kernel, const ck_step *step, const ck_launch *launch)
 {
     for (int i = 0; i < step->arg_count; i++) {
-        /* A caller's buffer may be a new one at the old address. */
         const ck_passed *passed = &launch->args[i];
-        bool lent = step->args[i].kind == CK_ARG_BUFFER &&
-                    rt->slots[passed->index].used.handle != rt->slots[passed->index].own.handle;
-        if ((lent || kernel->epoch != rt->epoch) &&
+        uint64_t changed = step->args[i].kind == CK_ARG_BUFFER ? rt->slots[passed->index].changed
+                                                               : rt->values_changed;
+        if ((!kernel->epoch || changed > kernel->epoch) &&
             !set_argument(rt, kernel->handle, step, i, passed))
             return false;
     }

@@ -73,8 +73,8 @@ void ck_cl_release(ck_runtime *rt, ck_slot *slot)
     if (slot->staging)
         clEnqueueUnmapMemObject(ck_cl_of(rt)->queue, slot->staging_memory, slot->staging, 0, NULL,
                                 NULL);
-    void *held[] = {slot->staging_memory, slot->helper, slot->own.front ? slot->own.handle : NULL,
-                    slot->own.whole};
+    void *held[] = {slot->staging_memory, slot->helper, slot->lent,
+                    slot->own.front ? slot->own.handle : NULL, slot->own.whole};
     for (int i = 0; i < CK_COUNT(held); i++)
         if (held[i])
             clReleaseMemObject(held[i]);
@@ -93,12 +93,21 @@ bool ck_cl_stage(ck_runtime *rt, ck_slot *slot)
     return ck_cl_check(rt, code, "clEnqueueMapBuffer", slot);
 }
 
+/* The last one is retained, so that an equal handle is certain to be the same buffer. */
 bool ck_cl_check_lent(ck_runtime *rt, ck_slot *slot, void *handle)
 {
-    size_t size = 0;
-    if (clGetMemObjectInfo(handle, CL_MEM_SIZE, sizeof size, &size, NULL) != CL_SUCCESS)
-        return ck_fail(rt, CROSSKERN_BAD_ARGUMENT, "'%s' is not a cl_mem", slot->buffer->name);
-    return ck_check_room(rt, slot, size);
+    if (handle != slot->lent) {
+        size_t size = 0;
+        if (clGetMemObjectInfo(handle, CL_MEM_SIZE, sizeof size, &size, NULL) != CL_SUCCESS ||
+            clRetainMemObject(handle) != CL_SUCCESS)
+            return ck_fail(rt, CROSSKERN_BAD_ARGUMENT, "'%s' is not a cl_mem", slot->buffer->name);
+        if (slot->lent)
+            clReleaseMemObject(slot->lent);
+        slot->lent = handle;
+        slot->lent_bytes = size;
+        slot->changed = ++rt->epoch;
+    }
+    return ck_check_room(rt, slot, slot->lent_bytes);
 }
 
 bool ck_cl_write(ck_runtime *rt, ck_slot *slot, size_t offset, const void *data, size_t size)
@@ -111,16 +120,17 @@ bool ck_cl_write(ck_runtime *rt, ck_slot *slot, size_t offset, const void *data,
                  data, 0, NULL, ck_cl_event(rt));
 }
 
-bool ck_cl_read(ck_runtime *rt, ck_slot *slot, size_t offset, void *data, size_t size)
+/* NVIDIA's blocking read is far quicker than a read and a finish. */
+bool ck_cl_read(ck_runtime *rt, ck_slot *slot, size_t offset, void *data, size_t size, bool last)
 {
     cl_command_queue queue = ck_cl_of(rt)->queue;
     if (slot->buffer->image) {
         size_t rows = size / (slot->bytes / (size_t)slot->shape[0]);
         const size_t region[3] = {(size_t)slot->shape[1], rows, 1};
-        return CK_CL(rt, slot, clEnqueueReadImage, queue, slot->used.whole, CL_FALSE, ORIGIN, region,
+        return CK_CL(rt, slot, clEnqueueReadImage, queue, slot->used.whole, last, ORIGIN, region,
                      0, 0, data, 0, NULL, ck_cl_event(rt));
     }
-    return CK_CL(rt, slot, clEnqueueReadBuffer, queue, slot->used.whole, CL_FALSE, offset, size,
+    return CK_CL(rt, slot, clEnqueueReadBuffer, queue, slot->used.whole, last, offset, size,
                  data, 0, NULL, ck_cl_event(rt));
 }
 

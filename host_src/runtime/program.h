@@ -106,7 +106,9 @@ typedef struct {
     const char *extensions; /* that the device must have, between spaces */
     const ck_value *values;
     int value_count;
-    const ck_buffer *buffers; /* in the order of ck_role, with inputs and inouts as one group */
+    const ck_expression *preconditions; /* over dimensions and params; all must hold */
+    int precondition_count;
+    const ck_buffer *buffers; /* in the order of ck_role */
     int buffer_count;
     const ck_step *steps;
     int step_count;

@@ -90,7 +90,7 @@ void ck_set_value(ck_runtime *rt, int index, ck_bits bits)
     if (rt->values[index] == bits)
         return;
     rt->values[index] = bits;
-    rt->epoch++;
+    rt->values_changed = ++rt->epoch;
     if (ck_kind_of(value->type) != 'f')
         rt->measured = rt->planned = false;
     if (value->kind == CK_TUNE)

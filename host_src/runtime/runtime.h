@@ -37,6 +37,7 @@ typedef struct {
     size_t bytes, valid_bytes;
     int64_t valid_rows;
     ck_memory own, used; /* `used` is `own`, or a buffer that the caller lent */
+    uint64_t changed;    /* the epoch in which `used` last did */
     bool direct;         /* `own` can be mapped without a copy */
     bool filled;         /* it holds its state, its zeros or its constant */
     bool shown;          /* `view` is the CPU's to use */
@@ -44,9 +45,9 @@ typedef struct {
     int counter; /* the slot that counts its rows, or -1 */
     uint32_t count; /* where a counter's or a flag's value lands */
     /* The rest belongs to the backend. */
-    void *staging, *staging_memory, *helper, *helper_memory;
+    void *staging, *staging_memory, *helper, *helper_memory, *lent;
     ck_bits helper_key;
-    size_t helper_bytes;
+    size_t helper_bytes, lent_bytes;
 } ck_slot;
 
 typedef struct {
@@ -66,7 +67,7 @@ typedef struct {
 typedef struct {
     void *handle;
     size_t work_group, required_group[3], local_memory;
-    uint64_t epoch; /* of the arguments that the driver holds */
+    uint64_t epoch; /* of its last launch; 0 once it is planned anew */
 } ck_kernel;
 
 /* The kernels as built from one text with one set of options. */
@@ -85,7 +86,8 @@ typedef struct {
 
 struct ck_backend {
     const char *name;
-    bool compiles; /* from source, with tune values as defines */
+    bool compiles;      /* from source, with tune values as defines */
+    bool faults_spread; /* to every later call, so that only waiting shows which step made one */
     bool (*open)(ck_runtime *, const crosskern_options *);
     void (*close)(ck_runtime *);
     /* These two may be NULL. They go around every use of an open backend. */
@@ -100,9 +102,10 @@ struct ck_backend {
     void (*release)(ck_runtime *, ck_slot *);
     bool (*stage)(ck_runtime *, ck_slot *); /* pinned memory as `staging` */
     bool (*check_lent)(ck_runtime *, ck_slot *, void *handle);
-    /* None of these waits. Offsets are into `used.whole`. Images move whole. */
+    /* These do not wait, but a read may when told that it is the `last` before a finish.
+     * Offsets are into `used.whole`. Images move by whole rows. */
     bool (*write)(ck_runtime *, ck_slot *, size_t offset, const void *data, size_t size);
-    bool (*read)(ck_runtime *, ck_slot *, size_t offset, void *data, size_t size);
+    bool (*read)(ck_runtime *, ck_slot *, size_t offset, void *data, size_t size, bool last);
     bool (*fill)(ck_runtime *, ck_slot *, ck_bits pattern);
     bool (*map)(ck_runtime *, ck_slot *, bool reads, bool writes, size_t size);
     bool (*unmap)(ck_runtime *, ck_slot *);
@@ -126,7 +129,7 @@ struct ck_runtime {
     ck_bits *values;
     int64_t pass;
     bool measured, planned;
-    uint64_t epoch; /* goes up when any kernel argument may have changed */
+    uint64_t epoch, values_changed; /* a clock that ticks with each change to an argument */
     ck_slot *slots;
     ck_launch *launches;
 
@@ -205,11 +208,10 @@ int ck_choose_device(ck_runtime *rt, const crosskern_options *options, const ck_
                      int count);
 
 /* variants.c */
-bool ck_has_variant(ck_runtime *rt);
 bool ck_build(ck_runtime *rt);
 void ck_discard_variants(ck_runtime *rt);
 
-/* cache.c. Neither can fail a call: without a cache, kernels are compiled again. */
+/* cache.c. None of it can fail a call: without a cache, kernels are compiled again. */
 uint64_t ck_hash(uint64_t seed, const void *data, size_t size);
 void *ck_cache_load(const char *folder, uint64_t key, size_t *size);
 void ck_cache_store(const char *folder, uint64_t key, const void *data, size_t size);
@@ -219,6 +221,7 @@ bool ck_measure_slot(ck_runtime *rt, ck_slot *slot);
 bool ck_measure(ck_runtime *rt);
 bool ck_check_room(ck_runtime *rt, const ck_slot *slot, size_t lent_bytes);
 bool ck_fits(const ck_slot *slot);
+void ck_use(ck_runtime *rt, ck_slot *slot, ck_memory memory);
 bool ck_fit(ck_runtime *rt, ck_slot *slot);
 bool ck_fit_rest(ck_runtime *rt);
 void ck_release(ck_runtime *rt, ck_slot *slot);
@@ -227,7 +230,7 @@ bool ck_initialize(ck_runtime *rt);
 /* transfers.c. What is shown or downloaded is there after ck_finish. */
 bool ck_upload(ck_runtime *rt, ck_slot *slot, const void *data);
 bool ck_upload_constant(ck_runtime *rt, ck_slot *slot);
-bool ck_download(ck_runtime *rt, ck_slot *slot, void *data);
+bool ck_download(ck_runtime *rt, ck_slot *slot, void *data, bool last);
 bool ck_fill(ck_runtime *rt, ck_slot *slot, ck_bits value);
 bool ck_show(ck_runtime *rt, ck_slot *slot, bool with_result);
 bool ck_show_outputs(ck_runtime *rt);
@@ -268,6 +271,7 @@ static inline void *ck_argument_value(ck_runtime *rt, const ck_argument *argumen
 /* timeline.c */
 bool ck_open_mark(ck_runtime *rt, crosskern_event_kind kind, const char *name);
 bool ck_close_mark(ck_runtime *rt, bool enqueued);
+bool ck_await_marks(ck_runtime *rt);
 bool ck_finish(ck_runtime *rt);
 void ck_restart_timeline(ck_runtime *rt);
 void ck_settle_timeline(ck_runtime *rt);

@@ -16,6 +16,7 @@ static bool launch_step(ck_runtime *rt, int index, bool guarded)
     ck_set_step(rt, index);
     return ck_open_mark(rt, CROSSKERN_KERNEL, step->kernel) &&
            ck_close_mark(rt, rt->backend->launch(rt, &rt->variant->kernels[index], step, launch)) &&
+           (!rt->names_steps || !rt->backend->faults_spread || ck_await_marks(rt)) &&
            (!guarded || ck_check_guards(rt, index, 1));
 }
 
@@ -60,5 +61,5 @@ bool ck_execute(ck_runtime *rt)
         index += step->body;
     }
     ck_set_step(rt, CK_NO_STEP);
-    return true;
+    return !rt->names_steps || ck_await_marks(rt);
 }

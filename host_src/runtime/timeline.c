@@ -21,7 +21,7 @@ static uint64_t not_before(uint64_t time, uint64_t earlier)
     return time > earlier ? time : earlier;
 }
 
-static bool await_marks(ck_runtime *rt)
+bool ck_await_marks(ck_runtime *rt)
 {
     int step = rt->step;
     bool fine = !rt->mark_count || !rt->backend->flush || rt->backend->flush(rt);
@@ -47,7 +47,7 @@ static bool await_marks(ck_runtime *rt)
 
 bool ck_finish(ck_runtime *rt)
 {
-    bool fine = await_marks(rt);
+    bool fine = ck_await_marks(rt);
     return rt->backend->finish(rt) && fine;
 }
 
@@ -55,7 +55,7 @@ bool ck_open_mark(ck_runtime *rt, crosskern_event_kind kind, const char *name)
 {
     if (!rt->timing && !(rt->names_steps && kind == CROSSKERN_KERNEL))
         return true;
-    if (rt->mark_count == CK_MOST_MARKS && !await_marks(rt))
+    if (rt->mark_count == CK_MOST_MARKS && !ck_await_marks(rt))
         return false;
     ck_mark *mark = &rt->marks[rt->mark_count];
     mark->event = (crosskern_event){.kind = kind, .name = name};

@@ -12,12 +12,12 @@ static bool write_whole(ck_runtime *rt, ck_slot *slot, const void *data)
             ck_close_mark(rt, rt->backend->write(rt, slot, slot->used.front, data, slot->bytes)));
 }
 
-static bool read_valid(ck_runtime *rt, ck_slot *slot, void *data)
+static bool read_valid(ck_runtime *rt, ck_slot *slot, void *data, bool last)
 {
     return !slot->valid_bytes ||
            (ck_open_mark(rt, CROSSKERN_DOWNLOAD, slot->buffer->name) &&
             ck_close_mark(rt, rt->backend->read(rt, slot, slot->used.front, data,
-                                                slot->valid_bytes)));
+                                                slot->valid_bytes, last)));
 }
 
 bool ck_upload(ck_runtime *rt, ck_slot *slot, const void *data)
@@ -41,9 +41,9 @@ bool ck_upload_constant(ck_runtime *rt, ck_slot *slot)
     return slot->filled = ck_upload(rt, slot, buffer->content);
 }
 
-bool ck_download(ck_runtime *rt, ck_slot *slot, void *data)
+bool ck_download(ck_runtime *rt, ck_slot *slot, void *data, bool last)
 {
-    return ck_hide(rt, slot) && read_valid(rt, slot, data);
+    return ck_hide(rt, slot) && read_valid(rt, slot, data, last);
 }
 
 bool ck_fill(ck_runtime *rt, ck_slot *slot, ck_bits value)
@@ -65,7 +65,7 @@ bool ck_show(ck_runtime *rt, ck_slot *slot, bool with_result)
         if (!slot->staging && !rt->backend->stage(rt, slot))
             return false;
         slot->view = slot->staging;
-        return slot->shown = !with_result || read_valid(rt, slot, slot->view);
+        return slot->shown = !with_result || read_valid(rt, slot, slot->view, false);
     }
     if (with_result && !ck_open_mark(rt, CROSSKERN_DOWNLOAD, slot->buffer->name))
         return false;
@@ -107,7 +107,8 @@ bool ck_drop_view(ck_runtime *rt, ck_slot *slot)
 
 bool ck_read_count(ck_runtime *rt, ck_slot *slot)
 {
-    return rt->backend->read(rt, slot, slot->used.front, &slot->count, sizeof slot->count);
+    return ck_await_marks(rt) &&
+           rt->backend->read(rt, slot, slot->used.front, &slot->count, sizeof slot->count, true);
 }
 
 /* Sets each output's `valid_bytes`. It waits for the device if any has a length. */

@@ -53,7 +53,7 @@ static bool use(ck_runtime *rt, ck_variant *variant)
 }
 
 /* Whether the kernels for the present code and tune values are at hand without a build. */
-bool ck_has_variant(ck_runtime *rt)
+static bool has_variant(ck_runtime *rt)
 {
     if (rt->variant)
         return true;
@@ -70,7 +70,7 @@ bool ck_has_variant(ck_runtime *rt)
 
 bool ck_build(ck_runtime *rt)
 {
-    if (ck_has_variant(rt))
+    if (has_variant(rt))
         return true;
     ck_variant *variant = rt->variants;
     for (int i = 1; i < CK_MOST_VARIANTS; i++)

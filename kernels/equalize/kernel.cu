@@ -32,8 +32,11 @@ struct Counts {
     }
 };
 
-// The image's histogram, in groups of eight levels. The groups lie 1 KiB apart, since each slice
-// of the L2 cache does its atomics one by one.
+// The image's histogram lies in groups of eight levels, 1 KiB apart, since each slice of the L2
+// cache does its atomics one by one. The gaps hold a second histogram and the word that says whose
+// turn it is: a call fills one and zeroes the other, and so never waits to clean up.
+constexpr unsigned SECOND = 128, TURN = 64;
+
 __device__ unsigned *bin(unsigned *bins, unsigned level)
 {
     return bins + level / 8 * 256 + level % 8;
@@ -82,15 +85,6 @@ __device__ void make_table(unsigned *bins, unsigned char *table, unsigned n, boo
             table[8 * lane + i] = cdf[i] * 255ull / n;
 }
 
-// One warp. The last block to have read the bins zeroes them, and the tally, for the next call.
-__device__ void leave_bins_zero(unsigned *bins, unsigned *readers)
-{
-    bool is_last = threadIdx.x % WARP == 0 && atomicInc(readers, gridDim.x - 1) == gridDim.x - 1;
-    if (__any_sync(ALL_LANES, is_last))
-        for (unsigned level = threadIdx.x % WARP; level < 256; level += WARP)
-            *bin(bins, level) = 0;
-}
-
 __device__ uint4 look_up(const unsigned char *table, uint4 pixels)
 {
     auto four = [&](unsigned word) -> unsigned {
@@ -101,12 +95,14 @@ __device__ uint4 look_up(const unsigned char *table, uint4 pixels)
 }
 
 // A thread works in batches of HELD 16-pixel vectors. Pixels that fill no vector go one by one.
-template <unsigned HELD>
-__device__ void equalize(const unsigned char *src, unsigned char *dst, unsigned *bins,
-                         unsigned *readers, unsigned n, bool plain_cdf)
+// Loads and stores are marked as streaming, since few of them are wanted again.
+template <unsigned HELD, bool ONE_BATCH>
+__device__ void equalize(const unsigned char *src, unsigned char *dst, unsigned *bins, unsigned n,
+                         bool plain_cdf)
 {
     __shared__ Counts counts;
     __shared__ unsigned char table[256];
+    __shared__ unsigned turn;  // 0 or SECOND
     unsigned thread = blockIdx.x * THREADS + threadIdx.x, threads = gridDim.x * THREADS;
     unsigned vectors = ((size_t)src | (size_t)dst) % 16 ? 0 : n / 16;
     unsigned first_single = vectors * 16 + threads - 1 - thread;  // the last threads are the idlest
@@ -118,52 +114,55 @@ __device__ void equalize(const unsigned char *src, unsigned char *dst, unsigned 
             if (batch + k * threads < vectors)
                 visit(held[k], batch + k * threads);
     };
-    auto load = [&](uint4 &pixels, unsigned i) { pixels = ((const uint4 *)src)[i]; };
+    auto load = [&](uint4 &pixels, unsigned i) { pixels = __ldcs((const uint4 *)src + i); };
 
     for_batch(load);
+    if (threadIdx.x == 0)
+        turn = bins[TURN];
     counts.clear();
     __syncthreads();
+#pragma unroll 1
     for (unsigned i = first_single; i < n; i += threads)
         counts.add(src[i]);
     for (;; batch += stride, for_batch(load)) {
         for_batch([&](uint4 pixels, unsigned) { counts.add(pixels); });
-        if (batch + stride >= vectors)
+        if (ONE_BATCH || batch + stride >= vectors)
             break;
     }
     __syncthreads();
 
     if (threadIdx.x < 256)
         if (unsigned count = counts.total(threadIdx.x))
-            atomicAdd(bin(bins, threadIdx.x), count);
+            atomicAdd(bin(bins + turn, threadIdx.x), count);
     if (threadIdx.x < WARP)
-        make_table(bins, table, n, plain_cdf);
+        make_table(bins + turn, table, n, plain_cdf);
     __syncthreads();
-    if (threadIdx.x >= THREADS - WARP)
-        leave_bins_zero(bins, readers);
+    if (thread < 256)
+        *bin(bins + (turn ^ SECOND), thread) = 0;
+    if (thread == 0)  // every block has some pixels, so all have read the turn by now
+        bins[TURN] = turn ^ SECOND;
 
-    // Backwards: the last batch is still in registers, and those before it in the cache, which
-    // streaming stores leave alone.
+    // Backwards: the last batch is still in registers, and those before it may be in the cache.
     auto store = [&](uint4 from, unsigned i) { __stcs((uint4 *)dst + i, look_up(table, from)); };
     for (;; batch -= stride, for_batch(load)) {
         for_batch(store);
-        if (batch == thread)
+        if (ONE_BATCH || batch == thread)
             break;
     }
+#pragma unroll 1
     for (unsigned i = first_single; i < n; i += threads)
         dst[i] = table[src[i]];
 }
 
-// A call of a few microseconds runs each instruction once, so less code is faster.
+// For one vector a thread at most. So short a call runs each instruction once: less code is faster.
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-equalize_small(const unsigned char *src, unsigned char *dst, unsigned *bins, unsigned *readers,
-               int n, int plain_cdf)
+equalize_small(const unsigned char *src, unsigned char *dst, unsigned *bins, int n, int plain_cdf)
 {
-    equalize<1>(src, dst, bins, readers, n, plain_cdf);
+    equalize<1, true>(src, dst, bins, n, plain_cdf);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-equalize_large(const unsigned char *src, unsigned char *dst, unsigned *bins, unsigned *readers,
-               int n, int plain_cdf)
+equalize_large(const unsigned char *src, unsigned char *dst, unsigned *bins, int n, int plain_cdf)
 {
-    equalize<4>(src, dst, bins, readers, n, plain_cdf);
+    equalize<4, false>(src, dst, bins, n, plain_cdf);
 }

@@ -8,14 +8,20 @@ float sum_of(float4 four)
     return (four.x + four.y) + (four.z + four.w);
 }
 
+// Some compilers turn vload4 into four loads, as they cannot know the alignment.
+float4 load4(int k, __global const float *values, bool aligned)
+{
+    return aligned ? ((__global const float4 *)values)[k] : vload4(k, values);
+}
+
 Sums sums_of(__global const float *frame, __global const float *start, __global const float *end,
-             int dims)
+             int dims, bool aligned)
 {
     float4 chord2 = 0, along = 0, off2 = 0;
     for (int k = 0; k < dims / 4; k++) {
-        float4 origin = vload4(k, start), d = vload4(k, end) - origin;
+        float4 origin = load4(k, start, aligned), d = load4(k, end, aligned) - origin;
         chord2 += d * d;
-        along += (vload4(k, frame) - origin) * d;
+        along += (load4(k, frame, aligned) - origin) * d;
     }
     for (int k = dims & ~3; k < dims; k++) {
         float d = end[k] - start[k];
@@ -24,8 +30,9 @@ Sums sums_of(__global const float *frame, __global const float *start, __global 
     }
     Sums sums = {sum_of(chord2), sum_of(along) / sum_of(chord2), 0};
     for (int k = 0; k < dims / 4; k++) {
-        float4 origin = vload4(k, start);
-        float4 off = vload4(k, frame) - origin - sums.along * (vload4(k, end) - origin);
+        float4 origin = load4(k, start, aligned);
+        float4 d = load4(k, end, aligned) - origin;
+        float4 off = load4(k, frame, aligned) - origin - sums.along * d;
         off2 += off * off;
     }
     for (int k = dims & ~3; k < dims; k++) {
@@ -39,10 +46,11 @@ Sums sums_of(__global const float *frame, __global const float *start, __global 
 // A work-item takes a run of frames, and needs one atomic for all those in the same segment.
 __kernel void measure(__global const float *frames, __global uchar *keep,
                       __global Segment *segments, __global Winner *winners, __global uint *scores,
-                      int n, int dims, float error, int level)
+                      int n, int dims, float error, int level, int run)
 {
+    bool aligned = (size_t)frames % 16 == 0 && dims % 4 == 0;
     uint slot = 0, best = 0;
-    for (int i = get_global_id(0) * RUN, stop = min(i + RUN, n); i < stop; i++) {
+    for (int i = get_global_id(0) * run, stop = min(i + run, n); i < stop; i++) {
         Segment segment = descend(i, n, level, segments, winners, keep);
         if (!is_open(segment))
             continue;
@@ -52,8 +60,9 @@ __kernel void measure(__global const float *frames, __global uchar *keep,
             slot = slot_of(segment);
             best = 0;
         }
-        Sums sums = sums_of(frames + i * dims, frames + min(segment.newer, segment.older) * dims,
-                            frames + max(segment.newer, segment.older) * dims, dims);
+        __global const float *start = frames + min(segment.newer, segment.older) * dims;
+        __global const float *end = frames + max(segment.newer, segment.older) * dims;
+        Sums sums = sums_of(frames + i * dims, start, end, dims, aligned);
         uint score = score_frame(sums, frames, i, segment, dims, error);
         scores[i] = score;
         best = max(best, score);
@@ -63,10 +72,10 @@ __kernel void measure(__global const float *frames, __global uchar *keep,
 }
 
 __kernel void pick(__global const Segment *segments, __global Winner *winners,
-                   __global const uint *scores, __global uint *more, int n)
+                   __global const uint *scores, __global uint *more, int n, int run)
 {
     bool splits = false;
-    for (int i = get_global_id(0) * RUN, stop = min(i + RUN, n); i < stop; i++) {
+    for (int i = get_global_id(0) * run, stop = min(i + run, n); i < stop; i++) {
         Segment segment = segments[i];
         __global Winner *winner = winners + slot_of(segment);
         if (is_open(segment) && scores[i] && scores[i] == winner->score) {

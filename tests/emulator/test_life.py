@@ -6,6 +6,7 @@ import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,7 @@ def run(emulator, script):
 
 
 @pytest.mark.emulator
-def test_keeps_its_disk_until_it_is_stopped(own_emulator, project):
+def test_keeps_its_disk_through_a_reboot_a_power_cut_and_idleness(own_emulator, project):
     with ThreadPoolExecutor() as pool:
         [endpoint] = set(pool.map(lambda _: Emulator("arm").start(), range(4)))
     [state] = project.invoke("emulator", "--board", "rk3288", "--json").records
@@ -42,22 +43,28 @@ def test_keeps_its_disk_until_it_is_stopped(own_emulator, project):
     os.kill(state["pid"], 9)
     wait_until(lambda: not own_emulator.state().running, "the power is off")
     assert "starts again with its changes" in project.invoke("emulator").stdout
-    assert run(own_emulator, "cat file") == "kept\n"
 
-    assert "discarded" in project.invoke("emulator", "--stop", "--board", "rk3288").stdout
-    assert not own_emulator.state().running
-    assert not own_emulator.folder.exists()
-
-
-@pytest.mark.emulator
-def test_ends_itself_when_idle_but_not_while_connected(own_emulator):
-    emulator = Emulator("arm", idle_seconds=3)
-    port = int(emulator.start().at.rpartition(":")[2])
+    impatient = Emulator("arm", idle_seconds=2)
+    port = int(impatient.start().at.rpartition(":")[2])
     with socket.create_connection(("127.0.0.1", port)):
-        time.sleep(5)
-        assert emulator.state().running
-    wait_until(lambda: not emulator.state().running, "it ends itself")
-    assert emulator.state().has_disk
+        pid = impatient.state().pid
+        assert run(impatient, "cat file") == "kept\n"
+        time.sleep(3.5)
+        assert impatient.state().pid == pid, "it ended while a connection was open"
+    wait_until(lambda: not impatient.state().running, "it ends itself")
+    assert impatient.state().has_disk
+
+    own_emulator._power_on()
+    pid = own_emulator.state().pid
+    assert "discarded" in project.invoke("emulator", "--stop", "--board", "rk3288").stdout
+    assert not own_emulator.folder.exists()
+    wait_until(lambda: not command_line(pid), "qemu has gone")
+
+
+def command_line(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/cmdline").read_bytes()
+    return b""
 
 
 @pytest.mark.emulator
@@ -92,6 +99,17 @@ def test_only_this_users_key_on_loopback_gets_in(emulated_board):
     assert subprocess.run([*login, "true"]).returncode == 0
     keyless = [*login, "-oPubkeyAuthentication=no", "true"]
     assert "denied (publickey)" in subprocess.run(keyless, capture_output=True, text=True).stderr
+
+
+def test_a_disk_of_a_newer_release_is_refused_and_kept(tmp_path, monkeypatch):
+    monkeypatch.setenv("CROSSKERN_CACHE", str(tmp_path))
+    emulator = Emulator("arm")
+    emulator.folder.mkdir()
+    for name in ("disk.img", "format"):
+        (emulator.folder / name).write_text("2")
+    with pytest.raises(BadInput, match="another version of crosskern"):
+        emulator.start()
+    assert emulator.state().has_disk
 
 
 def test_missing_programs_give_the_install_command(tmp_path, monkeypatch):

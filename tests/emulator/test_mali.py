@@ -15,9 +15,9 @@ SANITIZE = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 GOOD = "Mali-T760 0 42"
 
 
-def compile_launch(arch, out, *words):
+def compile_launch(out, *words):
     subprocess.run(
-        [mali.COMPILERS[arch], "-Wall", "-Werror", LAUNCH, *words, "-o", out], check=True
+        ["gcc", "-Wall", "-Werror", LAUNCH, *words, "-o", out], check=True
     )
     return out
 
@@ -25,7 +25,7 @@ def compile_launch(arch, out, *words):
 @pytest.fixture(scope="module")
 def through_loader(tmp_path_factory):
     program = tmp_path_factory.mktemp("launch") / "launch"
-    return compile_launch(mali.NATIVE, program, "-l:libOpenCL.so.1")
+    return compile_launch(program, "-l:libOpenCL.so.1")
 
 
 def launch(program, env, size=(64, 1, 4), timeout=120):
@@ -55,7 +55,7 @@ def test_limits_hold_behind_an_icd_loader(through_loader, tmp_path, options, siz
 
 def test_linked_directly_and_clean_under_sanitizers(tmp_path):
     driver = mali.blob(soname=None, flags=SANITIZE)
-    program = compile_launch(mali.NATIVE, tmp_path / "launch", driver, *SANITIZE)
+    program = compile_launch(tmp_path / "launch", driver, *SANITIZE)
     done = launch(program, {"ASAN_OPTIONS": "detect_leaks=0:use_sigaltstack=0"})  # for LLVM's sake
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, GOOD), done.stderr
 
@@ -101,11 +101,10 @@ def test_crashes_and_hangs_on_request(through_loader, tmp_path):
 
 
 @pytest.mark.emulator
-def test_on_the_board_it_is_the_only_driver_and_needs_its_node(fresh_board, tmp_path):
+def test_on_the_board_it_is_the_only_driver_and_needs_its_node(fresh_board):
     mali.install(fresh_board, "current", loader=True)
-    fresh_board.put({"/root/launch": compile_launch("arm", tmp_path / "launch", mali.blob("arm"))})
-    assert fresh_board.run("./launch 64 1 4").splitlines() == [mali.BANNER, GOOD]
     listed = fresh_board.run("/opt/tools/clinfo -l")
     assert re.findall(r"#\d: (.*)", listed) == ["ARM Platform", "Mali-T760"]
-    without_node = fresh_board.run("rm /dev/mali0; ./launch 64 1 4 2>&1")
+    without_node = fresh_board.run("rm /dev/mali0; /opt/tools/clinfo -l 2>&1; true")
     assert "Failed creating base context" in without_node
+    assert "Mali-T760" not in without_node

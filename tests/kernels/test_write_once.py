@@ -59,11 +59,12 @@ def test_expressions_mean_what_they_do_in_opencl(compile_cuda):
         "as_int(1.0f)": 0x3F800000,
         "clamp(300, 0, 255)": 255,
         "convert_int_sat(x > 0)": 1,
+        "as_int(far)": 0x7F800000,
         "T + FROM_OPTIONS": 43,
     }
     body = "int x = 3;" + "".join(f"dst[{i}] = {text};" for i, text in enumerate(meanings))
     options = '[options]\nopencl = ["-D FROM_OPTIONS=40", "-cl-mad-enable"]'
-    image = compile_cuda("kernel.cl", kernel(body), more=options)
+    image = compile_cuda("kernel.cl", kernel(body, "__constant float far = INFINITY;"), more=options)
     assert dict(zip(meanings, stored_constants(image), strict=True)) == meanings
 
 

@@ -62,6 +62,9 @@ static void mistakes(void)
     params.taps = 2;
     FAILS(sampler_run(handle, &params, &plain), CROSSKERN_BAD_ARGUMENT, "was built with 3");
     params = three();
+    params.passes = -1;
+    FAILS(sampler_run(handle, &params, &plain), CROSSKERN_BAD_ARGUMENT, "needs passes >= 0");
+    params = three();
     params.most = INT32_MAX;
     FAILS(sampler_run(handle, &params, &plain), CROSSKERN_BAD_ARGUMENT, "than an int can index");
     params.most = 0;

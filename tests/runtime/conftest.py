@@ -22,7 +22,7 @@ def sampler(host_of):
 
 @pytest.fixture(scope="module")
 def served(host_of, where):
-    """The sampler and a session that tests share. At the end it must leave cleanly, with no leak."""
+    """The sampler and a session that tests share. It must end cleanly, with no leak."""
     host = host_of("sampler", where)
     process = Counting(host.start())
     with host.join(process) as session:

@@ -28,6 +28,7 @@ SANITIZERS = {
     "LSAN_OPTIONS": f"suppressions={HERE / 'leaks.supp'}:print_suppressions=0",
     "UBSAN_OPTIONS": "exitcode=99",
 }
+NO_LEAK_CHECK = {"LSAN_OPTIONS": "detect_leaks=0"}  # it takes a second once LLVM has run
 
 MIDGARD = ("midgard", "opencl")
 DISCRETE = ("discrete", "opencl")

@@ -34,7 +34,7 @@ def test_our_declarations_agree_with_nvidias_header(tmp_path):
 
 @pytest.mark.gpu
 def test_no_visible_gpu(host_of):
-    with pytest.raises(StartFailed, match="found no GPU.*CUDA_ERROR_NO_DEVICE"):
+    with pytest.raises(StartFailed, match=r"found no GPU.*CUDA_ERROR_NO_DEVICE"):
         host_of("sampler", CUDA).session(env={"CUDA_VISIBLE_DEVICES": ""})
 
 
@@ -42,7 +42,7 @@ def test_no_visible_gpu(host_of):
 def test_an_illegal_address_names_the_step_and_the_next_run_works(host_of):
     host = host_of("sampler", CUDA)
     session = host.session()
-    with pytest.raises(ProgramFailed, match="step 'stray': .*CUDA_ERROR_ILLEGAL_ADDRESS"):
+    with pytest.raises(ProgramFailed, match=r"step 'stray': .*CUDA_ERROR_ILLEGAL_ADDRESS"):
         session.run(job(host, mode=2, reach=-(2**31)))
     assert not session.alive
     with host.session() as session:
@@ -62,7 +62,7 @@ def test_too_little_memory(host_of):
     host = host_of("sampler", CUDA)
     tight = host.link_host("tight", HERE / "tight_gpu.c", "-Wl,--wrap=cuMemAlloc_v2")
     with host.session(executable=tight) as session:
-        with pytest.raises(ProgramFailed, match="out of memory.*_OUT_OF_MEMORY.* for 'sevens'"):
+        with pytest.raises(ProgramFailed, match=r"out of memory.*_OUT_OF_MEMORY.* for 'sevens'"):
             session.run(job(host, padding=1 << 20))
         assert session.run(job(host))["sums"] == 7
 

@@ -116,7 +116,7 @@ def test_a_stored_input_is_read_on_the_board(served, run, tmp_path):
     _, _, process = served
     src, path = np.arange(50_000, dtype="i4"), tmp_path / "src"
     options = {"stored": {"src": str(path)}}
-    with pytest.raises(ProgramFailed, match="stored input 'src'.*No such file"):
+    with pytest.raises(ProgramFailed, match=r"stored input 'src'.*No such file"):
         run(src, options=options)
     path.write_bytes(src[:-1].tobytes())
     with pytest.raises(ProgramFailed, match="another length"):

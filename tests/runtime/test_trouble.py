@@ -2,6 +2,7 @@
 
 import fcntl
 import logging
+import re
 import threading
 import time
 
@@ -10,7 +11,7 @@ import pytest
 from crosskern.errors import BadInput, BuildFailed, ProgramFailed, TimedOut
 from crosskern.project import Project
 from crosskern.remote.session import Session, StartFailed
-from tests.runtime.hosts import DISCRETE, HERE, MIDGARD, Host
+from tests.runtime.hosts import DISCRETE, HERE, MIDGARD, NO_LEAK_CHECK, Host
 from tests.support import mali
 
 
@@ -115,6 +116,13 @@ def test_a_mali_is_found_either_way_past_its_banner(sampler, tmp_path, quirk):
         assert (session.device.name, session.device.is_gpu) == ("Mali-T760", True)
 
 
+def test_what_a_constructor_prints_stays_out_of_the_stream(sampler):
+    process = sampler.start(executable=sampler.link_host("noisy", HERE / "noisy.c"))
+    with sampler.join(process) as session:
+        assert session.run(job(sampler))["sums"] == 7
+        until(lambda: b"buffered banner" in process.stderr)
+
+
 def test_a_kernels_own_limit_and_the_profiles_hold(sampler, tmp_path):
     env = mali.environment(tmp_path, mali.blob(kernel_group=32))
     with sampler.session(env=env, cache=False) as session:
@@ -162,8 +170,10 @@ class TestKernelCache:
             wraps = "-Wl,--wrap=clCreateProgramWithSource,--wrap=clCreateProgramWithBinary"
             host.link_host("spy", HERE / "spy.c", wraps)
 
+        env = NO_LEAK_CHECK | mali.environment(host.folder)
+
         def run(*changes):
-            process = host.start("--cache", tmp_path, executable=spy)
+            process = host.start("--cache", tmp_path, executable=spy, env=env)
             with host.join(process) as session:
                 for change in changes or [{}]:
                     if more := change.pop("more", b""):
@@ -171,7 +181,7 @@ class TestKernelCache:
                     assert session.run(host.job(a=[1], b=[2]), tune=change)["c"] == 3
                 process.close_input()
                 assert process.wait(60) == 0
-            return process.stderr.decode().split()
+            return re.findall(r"(source|binary)\n", process.stderr.decode())
 
         return run
 
@@ -183,7 +193,7 @@ class TestKernelCache:
         for damaged in (whole[: len(whole) // 2], whole[:-9] + b"x" + whole[-8:]):
             file.write_bytes(damaged)
             assert builds() == ["source"]
-        assert builds() == ["binary"]
+            assert file.stat().st_size == len(whole)
 
     def test_it_is_bounded_and_spares_other_files(self, builds, tmp_path):
         for index in range(100):

@@ -156,7 +156,7 @@ def test_restores_a_copy_that_was_damaged_and_keeps_the_users_own_files(site):
 
 def test_folders_and_skips_are_remembered_until_given_anew(site):
     site.put({"opt/sdk/lib/libsdk.so": "", "usr/lib/big/libbig.so": ""})
-    first = site.pull(folders=["/opt/sdk/", "/opt/typo"], skip=["libz*", "/usr/lib/big"])
+    first = site.pull(folders=["/opt/sdk/", "/opt/typo"], skip=["libz*", "/usr/lib/big/"])
     assert first.empty_folders == ["/opt/typo"]
     site.pull()
     assert site.names() == {"lib", f"{LIB}/libc.so", f"{LIB}/libc.so.6", "opt/sdk/lib/libsdk.so"}

@@ -6,8 +6,8 @@ import pytest
 
 pytestmark = pytest.mark.emulator
 
-# To be quick: the board's compiler for OpenCL, and headers that no test includes.
-SKIP = ["llvm*", "libLLVM*", "libclang*", "libicu*", "libz3*", "gcc", "c++", "linux", "*[!d].a"]
+# To be quick: all but libc and the vendor's library.
+SKIP = ["llvm*", "gcc", "pocl", "c++", "linux", "lib[!cv]*", "libc[lort]*", "*[!d].a"]
 USES_VENDOR = (
     '#include <stdio.h>\nint answer(void);\nint main(void) { printf("%d\\n", answer()); }\n'
 )

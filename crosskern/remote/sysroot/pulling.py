@@ -59,7 +59,7 @@ def pull(
             tree = Tree(folder if folder.is_dir() else folder.with_name(f".{folder.name}.partial"))
             index = load_index(index_file)
             if skip:
-                index.skip = list(filter(None, skip))
+                index.skip = list(filter(None, (name.rstrip("/") for name in skip)))
             if folders:
                 index.folders, index.beyond = list(filter(None, folders)), []
             update = _Update(transport, root, tree, index, admit)
@@ -102,7 +102,7 @@ def _check(folders: Sequence[str], skip: Sequence[str]) -> None:
                 "give a folder's whole path on the board, as /opt/vendor",
             )
     for pattern in skip:
-        if not pattern.isprintable() or pattern.find("/") > 0:
+        if not pattern.isprintable() or pattern.rstrip("/").find("/") > 0:
             raise BadInput(
                 f"{pattern!r} cannot be skipped",
                 "give a name such as 'libLLVM*', or a whole path such as /usr/lib/chromium",

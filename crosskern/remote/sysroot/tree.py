@@ -26,10 +26,13 @@ class Tree:
 
     def write(self, name: str, pieces: Iterable[bytes], executable: bool) -> None:
         """The file gets today's time, not the board's, so that what uses it is rebuilt."""
-        with replacing(self._clear_way(name)) as draft, draft.open("wb") as file:
-            file.writelines(pieces)
-            if executable:
-                os.fchmod(file.fileno(), 0o755)
+        mode = 0o777 if executable else 0o666
+        self._make_folder(name.rpartition("/")[0])
+        try:
+            _create(self._prefix + name, pieces, mode)
+        except FileExistsError:
+            with replacing(self._clear_way(name)) as draft:
+                _create(str(draft), pieces, mode)
 
     def link(self, name: str, target: str) -> None:
         with replacing(self._clear_way(name)) as draft:
@@ -50,16 +53,29 @@ class Tree:
             for folder in reversed(folders):
                 (self.root / folder).rmdir()
 
+    def _make_folder(self, name: str) -> None:
+        if name and name not in self._real_folders:
+            self._make_folder(name.rpartition("/")[0])
+            if (path := self.root / name).is_symlink() or path.is_file():
+                path.unlink()
+            path.mkdir(exist_ok=True)
+            self._real_folders.add(name)
+
     def _clear_way(self, name: str) -> Path:
-        *folders, _ = links.lineage(name)
-        for folder in folders:
-            if folder not in self._real_folders:
-                if (path := self.root / folder).is_symlink() or path.is_file():
-                    path.unlink()
-                path.mkdir(exist_ok=True)
-                self._real_folders.add(folder)
+        self._make_folder(name.rpartition("/")[0])
         path = self.root / name
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
             self._real_folders.clear()
         return path
+
+
+def _create(path: str, pieces: Iterable[bytes], mode: int) -> None:
+    """Whole or not at all. Raises FileExistsError for anything in its place, a link too."""
+    handle = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    try:
+        with open(handle, "wb") as file:
+            file.writelines(pieces)
+    except BaseException:
+        os.unlink(path)
+        raise

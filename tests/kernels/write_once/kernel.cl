@@ -15,7 +15,7 @@ typedef struct {
 
 enum { FLAG = 1 << 3 };
 constant int primes[1 << 2] = {2, 3, 5, 7};
-const __constant float third = 1 / 3.0f, endless = INFINITY;
+const __constant float third = 1 / 3.0f;
 
 static inline int prime_at(__constant int *table, uint i)
 {
@@ -35,7 +35,7 @@ Pair pair_of(long value)
     *out++ = hadd(p, q); *out++ = rhadd(p, q); *out++ = clz(p); *out++ = popcount(p); \
     *out++ = rotate(p, q); *out++ = mul_hi(p, q); *out++ = mad_hi(p, q, r); \
     *out++ = select(p, q, r); *out++ = bitselect(p, q, r); \
-    *out++ = p << q; *out++ = p >> q; *out++ = p >> q + 1 << 2; \
+    *out++ = p << q; *out++ = p >> q; *out++ = p >> (q + 1) << 2; \
     shifted <<= q; *out++ = shifted; shifted >>= r & 63 | 32; *out++ = shifted; \
     *out++ = convert_##T##_sat(a); *out++ = convert_##T##_sat((ulong)a); *out++ = convert_##T(b); \
     *out++ = convert_##T##_sat(x); *out++ = convert_##T##_sat_rte(x); \
@@ -71,7 +71,7 @@ kernel void integers(global const long *restrict whole, global const float *real
     *out++ = as_uint(bitselect(real[2 * i + 1], 1.5f, as_float(0x807f0000)));
     *out++ = sizeof(long) + sizeof(size_t) + sizeof(Pair);
     *out++ = (long)INT_MAX + UCHAR_MAX + CHAR_MIN + SHRT_MIN + UINT_MAX;
-    *out++ = as_int(FLT_MAX) ^ as_int(FLT_EPSILON) ^ as_int(M_PI_F) ^ as_int(endless);
+    *out++ = as_int(FLT_MAX) ^ as_int(FLT_EPSILON) ^ as_int(M_PI_F) ^ as_int(INFINITY);
 }
 
 __kernel void reals(__global const float *real, __global float *close, int n)
