@@ -16,9 +16,7 @@ GOOD = "Mali-T760 0 42"
 
 
 def compile_launch(out, *words):
-    subprocess.run(
-        ["gcc", "-Wall", "-Werror", LAUNCH, *words, "-o", out], check=True
-    )
+    subprocess.run(["gcc", "-Wall", "-Werror", LAUNCH, *words, "-o", out], check=True)
     return out
 
 

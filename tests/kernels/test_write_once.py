@@ -64,7 +64,9 @@ def test_expressions_mean_what_they_do_in_opencl(compile_cuda):
     }
     body = "int x = 3;" + "".join(f"dst[{i}] = {text};" for i, text in enumerate(meanings))
     options = '[options]\nopencl = ["-D FROM_OPTIONS=40", "-cl-mad-enable"]'
-    image = compile_cuda("kernel.cl", kernel(body, "__constant float far = INFINITY;"), more=options)
+    image = compile_cuda(
+        "kernel.cl", kernel(body, "__constant float far = INFINITY;"), more=options
+    )
     assert dict(zip(meanings, stored_constants(image), strict=True)) == meanings
 
 
