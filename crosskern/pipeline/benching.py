@@ -45,8 +45,8 @@ class Bench:
         runner, target, share = self._runner, self._runner.target, self._seconds / BLOCKS / 2
         kernels: list[Timing] = []
         calls: list[Timing] = []
+        first = runner.run(self._jobs[0], timeout=self._timeout)
         with working(f"timing {runner.program.name}"):
-            first = runner.run(self._jobs[0], timeout=self._timeout)
             self._on_device(_for(min(self._seconds / 4, 1)))
             readings = self._readings()
             for _ in range(BLOCKS):
@@ -112,8 +112,8 @@ def back_to_back(
     runner: Runner, jobs: list[Job], goes_on: Callable[[int], bool], timeout: float
 ) -> list[Timing]:
     """With the next job waiting and no outputs to send, the network cannot idle the GPU."""
-    options = {"timing": True, "download": False, "timeout": timeout}
-    return [result.timing for _, result in runner.stream(_frames(jobs, goes_on), **options)]
+    results = runner.stream(_frames(jobs, goes_on), timing=True, download=False, timeout=timeout)
+    return [result.timing for _, result in results]
 
 
 def with_copy_rates(target: Target, measured: Measurement, timeout: float) -> Measurement:

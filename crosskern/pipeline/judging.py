@@ -97,7 +97,7 @@ class Recalling:
         index, self._index = self._index, self._index + 1
         if not self._checker:
             return compare_outputs(self._reference.manifest, outputs, self._expected[index])
-        content = tuple(map(xxh3_128_intdigest, outputs.values()))
+        content = tuple(xxh3_128_intdigest(array.data) for array in outputs.values())
         verdict = self._accepted.get(content) or self._checker.check(job, outputs)
         if verdict.expected:
             size = sum(array.nbytes for array in verdict.expected.values())

@@ -85,10 +85,7 @@ class Trier:
             except CrosskernError as failure:
                 error = failure
             self._recover(session, tune, error)
-        status = next((s for kind, s in _STATUS.items() if isinstance(error, kind)), "crashed")
-        if "CL_OUT_OF_RESOURCES" in error.message or "WORK_GROUP" in error.message:
-            status = "cannot run"
-        return Tried(tune, status, reason=str(error).partition("\n")[0])
+        return Tried(tune, _status(error), reason=str(error).partition("\n")[0])
 
     def times(self, tune: Tune, count: int) -> list[float]:
         session = self._runner.session
@@ -167,6 +164,15 @@ class Trier:
                 _ = self._runner.session
                 return
             time.sleep(1)
+
+
+def _status(error: CrosskernError) -> Status:
+    if "CL_OUT_OF_RESOURCES" in error.message or "WORK_GROUP" in error.message:
+        return "cannot run"
+    for kind, status in _STATUS.items():
+        if isinstance(error, kind):
+            return status
+    return "crashed"
 
 
 class _NotOurs(Exception):

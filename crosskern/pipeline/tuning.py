@@ -99,7 +99,7 @@ def _choices(runner: Runner) -> Mapping[str, tuple[int, ...]]:
 
 def _subject(runner: Runner, jobs: list[Job], text: str) -> str:
     program, device = runner.program, runner.device
-    data = [(job.values, list(map(xxh3_128_hexdigest, job.arrays.values()))) for job in jobs]
+    data = [(job.values, [xxh3_128_hexdigest(a.data) for a in job.arrays.values()]) for job in jobs]
     files = digest_of_files([program.manifest.path, *Reference(program).script.files])
     return digest(text, files, data, device.name, device.driver, runner.tune)
 
@@ -218,7 +218,9 @@ class _Search:
             if own:
                 beats = not present or spreads[id(present)].exceeds(own, LEAST_GAIN)
                 return (0 if beats else 3), own.median
-            beats = not present or each.seconds * (1 + 5 * LEAST_GAIN) < present.seconds
+            # The search timed this one only, so it must beat both of the present values' times.
+            bar = min(present.seconds, retimed(present).seconds) if present else float("inf")
+            beats = each.seconds * (1 + 5 * LEAST_GAIN) < bar
             return (1 if beats else 3), each.seconds
 
         def retimed(each: Tried) -> Tried:
