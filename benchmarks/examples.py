@@ -52,15 +52,11 @@ def corners(image):
     return image, outputs, {"threshold": 20, "most": MOST}, detector.detect
 
 
-def main() -> None:
-    on_gpu = "nvidia" in sys.argv
-    queue = nvidia_queue() if on_gpu else pocl_queue()
-    assert cv2.ocl.Device.getDefault().name() == queue.device.name
+def rows(queue, board):
     image = cv2.resize(camera(), (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)
-    rows = []
     for example in (nv12_to_rgb, gaussian_blur, background, corners):
         src, outputs, values, peer = example(image)
-        library = Library(example.__name__, queue, "x86-nvidia" if on_gpu else "local", EXAMPLES)
+        library = Library(example.__name__, queue, board, EXAMPLES)
         shared = [upload(queue, output) for output in outputs]
         sets = [(upload(queue, src), *shared) for _ in range(SETS)]
         ours = library.calls(sets, height=HEIGHT, width=WIDTH, **values)
@@ -70,13 +66,19 @@ def main() -> None:
             )
         theirs = timing.from_python(peer, [cv2.UMat(src) for _ in range(SETS)], cv2.ocl.finish)
         seconds = timing.seconds_a_call({"crosskern": ours, "OpenCV": theirs})
-        rows.append(
+        yield (
             {"example": example.__name__}
             | {f"{name}, us": f"{taken * 1e6:,.1f}" for name, taken in seconds.items()}
             | {"ratio": f"{seconds['OpenCV'] / seconds['crosskern']:.2f}x"}
         )
+
+
+def main() -> None:
+    on_gpu = "nvidia" in sys.argv
+    queue = nvidia_queue() if on_gpu else pocl_queue()
+    assert cv2.ocl.Device.getDefault().name() == queue.device.name
     print(f"{queue.device.name}\n")
-    timing.print_table(rows)
+    timing.print_table(rows(queue, "x86-nvidia" if on_gpu else "local"))
 
 
 def fetching(calls, queue, buffers, arrays):

@@ -1,5 +1,6 @@
 """`equalize` through libequalize beside CUB, OpenCV, CuPy and torchvision, on an NVIDIA GPU."""
 
+from collections.abc import Iterator
 from ctypes import c_void_p
 from typing import Any
 
@@ -38,11 +39,9 @@ def with_cupy(pair: Any) -> None:
     cupy.take((cdf * 255 // src.size).astype(np.uint8), src, out=dst)
 
 
-def main() -> None:
-    queue = nvidia_queue()
+def rows(queue: Any) -> Iterator[dict[str, str]]:
     cuda, opencl = Library("equalize"), Library("equalize", queue)
     space = cupy.empty(16 << 20, np.uint8)
-    rows = []
     for width, height in SIZES:
         for kind, image in images(width, height):
             right = cv2.equalizeHist(image)
@@ -65,7 +64,7 @@ def main() -> None:
                 assert np.array_equal(sets[-1][1].get(), right), name
             seconds = timing.seconds_a_call(contenders)
             best = min(seconds[peer] for peer in PEERS)
-            rows.append(
+            yield (
                 {"size": f"{width}x{height}", "image": kind}
                 | {name: f"{taken * 1e6:,.1f}" for name, taken in seconds.items()}
                 | {
@@ -74,8 +73,12 @@ def main() -> None:
                     "CUDA / 1.5 copies": f"{seconds['CUDA'] / seconds['copy'] / 1.5:.2f}",
                 }
             )
+
+
+def main() -> None:
+    queue = nvidia_queue()
     print(f"{queue.device.name}, microseconds a call\n")
-    timing.print_table(rows)
+    timing.print_table(rows(queue))
 
 
 if __name__ == "__main__":

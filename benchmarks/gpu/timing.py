@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from benchmarks.gpu.library import Calls
@@ -57,6 +57,7 @@ def seconds_a_call(contenders: Mapping[str, Calls], rounds: int = 5) -> dict[str
     return {name: statistics.median(each[name] for each in taken) for name in contenders}
 
 
-def print_table(rows: Sequence[Mapping[str, str]]) -> None:
-    for cells in (rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)):
-        print("| " + " | ".join(cells) + " |")
+def print_table(rows: Iterable[Mapping[str, str]]) -> None:
+    for number, row in enumerate(rows):
+        for cells in (*(() if number else (row, ["---"] * len(row))), row.values()):
+            print("| " + " | ".join(cells) + " |", flush=True)

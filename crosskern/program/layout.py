@@ -16,11 +16,10 @@ def value_types(manifest: Manifest) -> dict[str, Element]:
 
 def flat_steps(manifest: Manifest, api: Api) -> list[Step | Repeat]:
     """Each repeat is followed by the steps inside it."""
-    return [
-        each
-        for step in manifest.steps_for(api)
-        for each in ((step, *step.steps) if isinstance(step, Repeat) else (step,))
-    ]
+    flat: list[Step | Repeat] = []
+    for step in manifest.steps_for(api):
+        flat += [step, *step.steps] if isinstance(step, Repeat) else [step]
+    return flat
 
 
 def bits(element: Element, value: float) -> int:

@@ -35,7 +35,8 @@ def assert_named(records, expectations):
     assert {record["program"] for record in records} == set(expectations)
     for record in records:
         code, words, file = expectations[record["program"]]
-        (finding,) = [each for each in record["findings"] if each["severity"] == "error"]
+        finding, *others = [each for each in record["findings"] if each["severity"] == "error"]
+        assert not others, (finding, others)
         assert not record["ok"] and finding["code"] == code and words in finding["summary"]
         if file:
             assert finding["evidence"][0] == marked_line(record["program"], file)
