@@ -3,7 +3,7 @@
 import argparse
 import os
 import shlex
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,10 +14,11 @@ from crosskern.pipeline.deploying import holder
 from crosskern.pipeline.executing import Request, Started, start_file
 from crosskern.pipeline.target import Target
 from crosskern.pipeline.workspace import Workspace
-from crosskern.places import write_if_changed
+from crosskern.places import cache_folder, write_if_changed
 from crosskern.project import Project
 from crosskern.remote import layout
 from crosskern.runner import ticket
+from crosskern.runner.link import take_turn
 from crosskern.runner.streams import report, see_through
 
 
@@ -29,8 +30,11 @@ def run(options: list[str], arguments: list[str]) -> int:
     parser.add_argument("binary", type=Path, help="after --, and followed by its arguments")
     given = parser.parse_args(options)
     try:
-        with closing(Workspace(Project(given.project))) as workspace:
+        with ExitStack() as turn, closing(Workspace(Project(given.project))) as workspace:
             target = _target(workspace, given.board, os.environ.get("CROSSKERN_AT") or given.at)
+            turn.callback(os.close, take_turn(_turn_file(target)))
+            if target.transport.overlaps_safely():
+                turn.close()
             send = shlex.split(os.environ.get("CROSSKERN_TEST_SEND", ""))
             binary = ticket.stamp(str(given.binary))
             started = start_file(target, Request(given.binary, arguments, ticket.forwarded(), send))
@@ -57,6 +61,10 @@ def _target(workspace: Workspace, board: str, at: str) -> Target:
     return Target(workspace, profile, chosen.at, "", "", "")
 
 
+def _turn_file(target: Target) -> str:
+    return str(cache_folder("turns") / layout.plain(target.address))
+
+
 def _issue(
     target: Target, started: Started, options: list[str], count: int, about: tuple[str, str, str]
 ) -> None:
@@ -78,5 +86,6 @@ def _issue(
     ]
     stamps = {os.path.abspath(path): ticket.stamp(str(path)) for path in files}
     script, answer = started.store.replay(replace(started.command, argv=argv[: len(argv) - count]))
-    content = ticket.encode(options, stamps, launcher, script, answer, about)
+    turn = "" if target.transport.overlaps_safely() else _turn_file(target)
+    content = ticket.encode(options, stamps, launcher, turn, script, answer, about)
     write_if_changed(Path(ticket.path_for(options)), content)

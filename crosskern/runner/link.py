@@ -3,15 +3,30 @@
 import os
 
 
+def take_turn(path: str) -> int:
+    """Wait until no other test uses the connection. The turn lasts while the result is open.
+
+    dropbear 2022.83 aborts if one command ends as another starts, as they do under `ctest -j`.
+    """
+    import fcntl
+
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    os.ftruncate(descriptor, 0)
+    return descriptor
+
+
 class Link:
     stderr = b""
 
-    def __init__(self, launcher: list[str]) -> None:
+    def __init__(self, launcher: list[str], turn: str) -> None:
+        # As its standard error, ssh keeps the turn until the command has really ended.
+        errors = take_turn(turn) if turn else os.open(os.devnull, os.O_WRONLY)
         (child_in, self._input), (self._output, child_out) = os.pipe(), os.pipe()
         streams = [
             (os.POSIX_SPAWN_DUP2, child_in, 0),
             (os.POSIX_SPAWN_DUP2, child_out, 1),
-            (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0),
+            (os.POSIX_SPAWN_DUP2, errors, 2),
         ]
         # A `local` board starts in the home folder. Its own session keeps Ctrl-C for us alone.
         here = os.getcwd()
@@ -20,6 +35,7 @@ class Link:
             os.posix_spawnp(launcher[0], launcher, os.environ, file_actions=streams, setsid=True)
         finally:
             os.chdir(here)
+            os.close(errors)
         os.close(child_in)
         os.close(child_out)
         self._reader = os.fdopen(self._output, "rb")

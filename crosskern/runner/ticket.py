@@ -40,12 +40,16 @@ def encode(
     options: list[str],
     stamps: dict[str, Stamp],
     launcher: list[str],
+    turn: str,
     script: bytes,
     answer: bytes,
     about: tuple[str, str, str],
 ) -> bytes:
-    """`about` is the board, its address and this run's name in the GPU lock."""
-    return marshal.dumps((_key(options), stamps, launcher, script, answer, about))
+    """`about` is the board, its address and this run's name in the GPU lock.
+
+    `turn` is the file to lock first, if tests must use the connection one at a time.
+    """
+    return marshal.dumps((_key(options), stamps, launcher, turn, script, answer, about))
 
 
 def redeem(options: list[str], arguments: list[str]) -> int | None:
@@ -54,12 +58,12 @@ def redeem(options: list[str], arguments: list[str]) -> int | None:
         with open(path_for(options), "rb") as stream:
             if os.fstat(stream.fileno()).st_uid != os.getuid():
                 return None
-            key, stamps, launcher, script, answer, about = marshal.load(stream)
+            key, stamps, launcher, turn, script, answer, about = marshal.load(stream)
         if key != _key(options) or any(stamp(path) != was for path, was in stamps.items()):
             return None
         from crosskern.runner.link import Link
 
-        link = Link(launcher)
+        link = Link(launcher, turn)
     except (OSError, EOFError, ValueError, TypeError):
         return None
     if not link.start(script, arguments, answer):

@@ -98,6 +98,10 @@ class Transport(ABC):
     def interact(self, command: str | None = None) -> int:
         """Join this process's own standard streams to a login shell or a command line."""
 
+    def overlaps_safely(self) -> bool:
+        """False if commands that other processes start on this connection can break it."""
+        return True
+
     def launcher_command(self) -> tuple[list[str], Path | None] | None:
         """How a later process can start a launcher without this object, if it can.
 

@@ -103,6 +103,9 @@ class ChildWire:
         self._judge(status)
         return 128 - status if status < 0 else status
 
+    def await_end(self, timeout: float | None) -> None:
+        self._exited.wait(timeout)
+
     @property
     def ended(self) -> bool:
         return self._exited.is_set()

@@ -142,6 +142,9 @@ class _ChannelWire:
         self._check_link()
         return KILLED
 
+    def await_end(self, timeout: float | None) -> None:
+        self._link.await_close(self._channel, timeout)
+
     def _check_link(self) -> None:
         if self._closed or self._channel.exit_status >= 0:
             return

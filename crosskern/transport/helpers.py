@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextvars import copy_context
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -11,7 +12,10 @@ T = TypeVar("T")
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
-    """Unlike an executor's threads, this one never keeps the program from ending."""
+    """Unlike an executor's threads, this one never keeps the program from ending.
+
+    It has the caller's context, so what it logs in a fleet carries the board's name.
+    """
     future: Future[T] = Future()
 
     def settle() -> None:
@@ -20,7 +24,7 @@ def in_background(work: Callable[[], T]) -> Future[T]:
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=settle, daemon=True).start()
+    threading.Thread(target=copy_context().run, args=[settle], daemon=True).start()
     return future
 
 

@@ -131,9 +131,14 @@ class _Gate:
         self._link = link
         self._lock = threading.Lock()
         self.shut = False
+        self.gone = threading.Event()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._link, name)
+
+    def _unlink_channel(self, number: int) -> None:
+        self._link._unlink_channel(number)  # type: ignore[attr-defined]
+        self.gone.set()
 
     def _send_user_message(self, message: paramiko.Message) -> None:
         if threading.current_thread() is self._link and not self._link.clear_to_send.is_set():
@@ -193,6 +198,11 @@ class Link(paramiko.Transport):
 
     def closed_in_order(self, channel: paramiko.Channel) -> bool:
         return isinstance(channel.transport, _Gate) and channel.transport.shut
+
+    def await_close(self, channel: paramiko.Channel, timeout: float | None) -> None:
+        """The server's own CLOSE, which follows the end of the command."""
+        if isinstance(channel.transport, _Gate) and self.is_active():
+            channel.transport.gone.wait(timeout)
 
     def acknowledge(self, channel: paramiko.Channel, size: int) -> None:
         """Let the server send more, now that `size` bytes have been taken from a buffer."""

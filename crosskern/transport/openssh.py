@@ -58,6 +58,11 @@ class OpenSshTransport(ShellTransport):
     def launcher_command(self) -> tuple[list[str], Path] | None:
         return None if self._master.hop.borrowed else (self._launcher(), self._master.socket)
 
+    def overlaps_safely(self) -> bool:
+        if self._server is None:
+            self._prepare_spare().result()
+        return not self._on_dropbear
+
     def _judge(self, status: int) -> None:
         if status == SSH_FAILED and (self._lost or not self._master.is_alive()):
             self._lost = True

@@ -21,12 +21,19 @@ class ShellProcess(Process):
     """Begins as a waiting launcher; `launch` gives it a script."""
 
     def __init__(
-        self, wire: Wire, address: str, stop: Callable[[int], None], on_end: Callable[[], None]
+        self,
+        wire: Wire,
+        address: str,
+        stop: Callable[[int], None],
+        on_end: Callable[[], None],
+        before_noisy_end: Callable[[Wire], None],
     ) -> None:
         self._wire = wire
         self._address = address
         self._stop = stop
         self._on_end = cache(on_end)  # Once, however often `wait` is called.
+        self._before_noisy_end = cache(lambda: before_noisy_end(wire))
+        self._noisy = False  # Start-up files printed something before the greeting.
         self._pending = memoryview(b"")
         self._line = bytearray()
         self._noise = bytearray()
@@ -57,8 +64,10 @@ class ShellProcess(Process):
         try:
             while len(self._noise) <= _MOST_NOISE:
                 line = self._next_line(_MOST_NOISE, deadline)
-                _, greeted, server = line.partition(GREETING)
+                noise, greeted, server = line.partition(GREETING)
                 if greeted:
+                    if noise or self._noise:
+                        self._noisy = True
                     return server.decode(errors="replace")
                 self._noise += line + b"\n"
         except TimedOut:
@@ -83,6 +92,7 @@ class ShellProcess(Process):
             self._wire.send(view.cast("B"))
 
     def close_input(self) -> None:
+        self._let_go()
         self._wire.send_end()
 
     def read(self, most: int, timeout: float | None = None) -> bytes:
@@ -130,7 +140,12 @@ class ShellProcess(Process):
             self._stop(self._open(Deadline(3)))
 
     def close(self) -> None:
+        self._let_go()
         self._wire.close()
+
+    def _let_go(self) -> None:
+        if self._noisy:
+            self._before_noisy_end()
 
     def _take(self, most: int, deadline: Deadline) -> memoryview:
         if not self._pending:
@@ -175,6 +190,8 @@ class ShellProcess(Process):
             if not greeted:
                 noise, found, data = (self._errors + data).partition(GREETING + b"\n")
                 greeted = bool(found)
+                if greeted and noise:
+                    self._noisy = True
                 self._errors = b"" if greeted else noise[-KEPT_ERRORS:]
             if data:
                 self._errors = (self._errors + data)[-KEPT_ERRORS:]

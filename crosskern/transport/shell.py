@@ -18,6 +18,7 @@ from crosskern.transport import launch
 from crosskern.transport.base import Completed, Process, Sink, Transport
 from crosskern.transport.helpers import in_background, shell_script
 from crosskern.transport.process import ShellProcess
+from crosskern.transport.traffic import Traffic
 from crosskern.transport.upload import upload
 from crosskern.transport.wire import Deadline, Refused, Wire
 
@@ -43,6 +44,7 @@ class ShellTransport(Transport):
         self._opening_seconds = 0.0
         self._round_trip: float | None = None
         self._server: str | None = None
+        self._traffic = Traffic()
         self._closed = False
 
     @abstractmethod
@@ -60,13 +62,14 @@ class ShellTransport(Transport):
         a command ends, closes every channel that is not yet running one. It then starts the
         command all the same, and aborts if that prints or ends before we have confirmed the close.
         So unless it is alone, a launcher is kept silent for as long as such a close can take.
+        Start-up files that print cannot be kept silent, so there starts and ends are kept apart.
         """
         with self._lock:
             alone = not self._unfinished
             self._unfinished += 1
         patience, pause = Deadline(_REFUSAL_SECONDS), 0.0
         while not patience.passed:
-            with suppress(Refused), ExitStack() as unless_greeted:
+            with suppress(Refused), ExitStack() as unless_greeted, self._traffic.opening():
                 began = time.monotonic()
                 process = unless_greeted.enter_context(self._open_process())
                 if not alone and self._on_dropbear:
@@ -76,9 +79,8 @@ class ShellTransport(Transport):
                     self._opening_seconds = min(time.monotonic() - began, _LONGEST_SILENCE)
                 unless_greeted.pop_all()
                 return process
-            with (
-                self._lock
-            ):  # What dropbear started for nothing ends at a time that we never learn.
+            # What dropbear started for nothing ends at a time that we never learn.
+            with self._lock:
                 self._unfinished += 1
             alone = False
             time.sleep(pause)
@@ -99,6 +101,10 @@ class ShellTransport(Transport):
         if idle:
             self._renew_spare()
 
+    def _let_go(self, wire: Wire) -> None:
+        if self._on_dropbear and not self._closed:
+            self._traffic.let_go(wire)
+
     def _renew_spare(self) -> None:
         # Most connections run one command, and should not pay for a shell that they never use.
         if self.keeps_a_spare and self._started > 1:
@@ -106,7 +112,9 @@ class ShellTransport(Transport):
 
     def _open_process(self) -> ShellProcess:
         if not self._closed:
-            process = ShellProcess(self._open_wire(), self.address, self._stop, self._note_finished)
+            process = ShellProcess(
+                self._open_wire(), self.address, self._stop, self._note_finished, self._let_go
+            )
             with self._lock:
                 self._processes.add(process)
                 if not self._closed:

@@ -31,6 +31,9 @@ class Wire(Protocol):
 
     def wait(self, timeout: float | None) -> int: ...
 
+    def await_end(self, timeout: float | None) -> None:
+        """Wait until the server is done with the command, also after `close`. Never raises."""
+
     @property
     def ended(self) -> bool: ...
 

@@ -1,8 +1,11 @@
 """Deploys and custom programs through the pipeline, over real SSH."""
 
 import logging
+import os
 import shutil
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -175,3 +178,16 @@ def test_ctrl_c_leaves_nothing_running(show):
         assert command.wait() == 130
     assert not Path(f"/proc/{pid}").exists()
     wait_until(lambda: not list(show.home.rglob("*.run")), "the work folder is gone")
+
+
+def test_parallel_ctest_runs_do_not_break_dropbears_connection(show, dropbear):
+    def run(number):
+        command = [sys.executable, "-m", "crosskern.runner", "--project", show.root]
+        command += ["--board", "here", "--at", link.at, "--", "/bin/sh", "-c", script]
+        return subprocess.check_output(command, env=env, input=b"")
+
+    env = os.environ | show.env | {"CROSSKERN_SSH_CONFIG": str(dropbear.ssh_config)}
+    script = "echo $SSH_CONNECTION"
+    with proxy(dropbear, rtt_ms=30) as link, ThreadPoolExecutor(4) as pool:
+        first = run(0)
+        assert first.strip() and set(pool.map(run, range(12))) == {first}

@@ -184,6 +184,19 @@ def test_commands_that_start_and_end_across_each_other(kind, dropbear):
         assert set(pool.map(work, range(20))) == {0}
 
 
+def test_commands_follow_closely_where_start_up_files_print(kind, sshd):
+    """dropbear aborts if a shell prints after the end of another command closed its channel."""
+    with ssh_server("dropbear", like=sshd, shell="/bin/bash") as server:
+        (server.home / ".bashrc").write_text("echo Welcome\n")
+        with (
+            proxy(server, rtt_ms=40) as line,
+            connect(line.at, kind=kind, ssh_config=server.ssh_config) as board,
+        ):
+            for _ in range(4):
+                with board.start("echo up; cat; sleep 0.02") as process:
+                    assert process.read_line() == b"up"
+
+
 def test_new_keys_are_agreed_while_commands_come_and_go(server, monkeypatch):
     monkeypatch.setattr(paramiko.Packetizer, "REKEY_BYTES", 200_000)
     data = random.Random(7).randbytes(150_000)
