@@ -77,7 +77,8 @@ def run_custom_program(
             on_output=on_output,
         )
         draft.run = replace(draft.run, release=done.release)
-    return Collected(draft.run, folder)
+        digest = f"{done.digest():08x}"
+    return Collected(draft.run, folder, digest)
 
 
 def run_kernel_program(

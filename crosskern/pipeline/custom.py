@@ -1,6 +1,7 @@
 """Run a custom program, or any deployed executable, under the supervisor."""
 
 import re
+import zlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
@@ -47,6 +48,15 @@ class CustomResult(Struct, frozen=True):
     status: int
     release: str = ""
     collected: tuple[Path, ...] = ()
+
+    def digest(self) -> int:
+        """For comparing boards: of the collected files, or with none, of what it printed."""
+        running = 0
+        for path in sorted(self.collected) or [self.folder / "stdout.txt"]:
+            with path.open("rb") as stream:
+                while piece := stream.read(1 << 20):
+                    running = zlib.crc32(piece, running)
+        return running
 
 
 def supervise(

@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from contextvars import copy_context
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -130,7 +131,7 @@ class Target:
                 self._link.keep("failure", lambda: failure)
 
         def start() -> threading.Thread:
-            thread = threading.Thread(target=connect, daemon=True)
+            thread = threading.Thread(target=copy_context().run, args=[connect], daemon=True)
             thread.start()
             return thread
 

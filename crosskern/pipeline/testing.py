@@ -18,10 +18,9 @@ from crosskern.pipeline.running import Runner
 from crosskern.pipeline.target import Target
 from crosskern.pipeline.validating import Judge
 from crosskern.program.custom import CustomProgram
-from crosskern.program.job import Job, Result
+from crosskern.program.job import POISON, Job, Result
 from crosskern.program.kinds import KernelProgram
 from crosskern.progress import working
-from crosskern.remote.session import POISON
 from crosskern.validate.reference import Case, Reference
 
 Status = Literal["passed", "failed", "skipped"]
@@ -63,7 +62,8 @@ def try_custom(
         yield Trial(1, "failed", str(error), error=error)
         return
     verdict = judge_custom(program, result)
-    yield Trial(1, "passed" if verdict.ok else "failed", str(verdict), time.monotonic() - began)
+    status: Status = "passed" if verdict.ok else "failed"
+    yield Trial(1, status, str(verdict), time.monotonic() - began, result.digest())
 
 
 def try_cases(

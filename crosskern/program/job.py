@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 Values = dict[str, int | float]
 
+POISON = 0xCD  # the byte that `test` fills uninitialised memory with
+
 
 class Job(Struct, frozen=True):
     """Arrays are C-ordered and of the manifest's exact types, and agree with `values`."""

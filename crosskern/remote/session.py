@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
-from typing import Self
+from typing import Any, Self
 
 from crosskern.board import Api, Board
 from crosskern.errors import BadInput, CrosskernError, ProgramFailed, TimedOut, suggest
 from crosskern.program.binding import shape_of
 from crosskern.program.element import INT
-from crosskern.program.job import Device, Job, Result
+from crosskern.program.job import POISON, Device, Job, Result
 from crosskern.program.limits import check_limits
 from crosskern.program.manifest import Manifest
 from crosskern.remote import session_replies, wire
@@ -22,9 +22,7 @@ from crosskern.remote.session_requests import Requests
 from crosskern.remote.wire import JobFlag
 from crosskern.transport.base import Process
 
-__all__ = ["POISON", "Session", "StartFailed"]
-
-POISON = 0xCD
+__all__ = ["Session", "StartFailed"]
 
 _ALWAYS_FITS = 16 << 10  # in the buffers between here and a program that has stopped reading
 
@@ -136,32 +134,10 @@ class Session:
             return reply
         raise reply.error
 
-    def run(
-        self,
-        job: Job,
-        *,
-        tune: Mapping[str, int] | None = None,
-        timeout: float = 60,
-        timing: bool = False,
-        guard: bool = False,
-        poison: int = POISON,
-        reset: bool = False,
-        stored: Mapping[str, str] | None = None,
-        download: bool = True,
-    ) -> Result:
+    def run(self, job: Job, **options: Any) -> Result:
         """Submit and collect. The results of jobs that are still in flight are dropped."""
         self.discard()
-        self.submit(
-            job,
-            tune=tune,
-            timeout=timeout,
-            timing=timing,
-            guard=guard,
-            poison=poison,
-            reset=reset,
-            stored=stored,
-            download=download,
-        )
+        self.submit(job, **options)
         return self.collect()
 
     def discard(self) -> None:

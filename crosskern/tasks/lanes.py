@@ -1,10 +1,8 @@
 """Run tasks for each board: one in place, several side by side."""
 
-import contextvars
-import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -36,21 +34,18 @@ def run_steps(workspace: Workspace, steps: list[Step]) -> list[Record]:
     if first.command.scope == "project":
         return report(lambda: first.command.body(workspace.project, first.shared, **first.flags()))
     boards: list[str] = []
-    if failure := report(lambda: boards.extend(_boards(workspace, steps))):
+    flags: list[dict[str, Any]] = []
+    if failure := report(lambda: flags.extend(step.flags() for step in steps)):
         return failure
-    if is_pattern(first.shared["board"]):
-        from crosskern.pipeline.building import FLEET
-        from crosskern.tasks.fleet import summary
-
-        workspace.drop(FLEET)
-        workspace.keep(FLEET, lambda: boards)
-        records = _side_by_side(boards, partial(_lane, workspace, steps))
-        terminal.summary(summary(records))
-    else:
+    records = report(lambda: boards.extend(_boards(workspace, steps)))
+    if boards and is_pattern(first.shared["board"]):
+        records = _fleet(workspace, steps, boards)
+    elif boards:
         records = _lane(workspace, steps, boards[0])
-    for step in steps:
+    # Also when no board matched, or CI would read the JUnit file of an earlier run.
+    for step, own in zip(steps, flags, strict=True):
         if after := step.command.after:
-            records += _report(step.command, None, partial(after, records, step.flags()))
+            records += _report(step.command, None, partial(after, records, own))
     return records
 
 
@@ -61,7 +56,6 @@ def _boards(workspace: Workspace, steps: list[Step]) -> list[str]:
     else:
         boards = workspace.board_names(wanted, required=profile == "required")
     for step in steps:
-        step.flags()
         if len(boards) > 1 and (step.command.single or step.command.profile == "new"):
             name = step.command.name
             raise BadInput(f"'{name}' works on one board, and '{wanted}' names {len(boards)}")
@@ -74,7 +68,8 @@ def _lane(workspace: Workspace, steps: list[Step], board: str) -> list[Record]:
     for step in steps:
         if not any(record.outcome.exit_code for record in records):
             work = partial(_on_board, workspace, step, board)
-            records += _report(step.command, board or None, work)
+            with working(step.command.name) if lane_name.get() else nullcontext():
+                records += _report(step.command, board or None, work)
         elif abandoned := step.command.abandoned:
             with suppress(CrosskernError, OSError):
                 target = _target(workspace, step, board)
@@ -144,28 +139,33 @@ def _report(
     return records
 
 
-def _side_by_side(boards: list[str], lane: Callable[[str], list[Record]]) -> list[Record]:
+def _fleet(workspace: Workspace, steps: list[Step], boards: list[str]) -> list[Record]:
     """Daemon threads, unlike an executor's, let Ctrl-C end the command at once."""
-    finished: queue.SimpleQueue[tuple[str, list[Record] | BaseException]] = queue.SimpleQueue()
+    from concurrent.futures import as_completed
+
+    from crosskern.pipeline.building import FLEET
+    from crosskern.tasks.fleet import summary
+    from crosskern.transport.helpers import in_background
+
+    workspace.drop(FLEET)
+    workspace.keep(FLEET, lambda: boards)
     places = threading.Semaphore(MOST_BOARDS_AT_ONCE)
 
-    def work(board: str) -> None:
+    def lane(board: str) -> list[Record]:
         lane_name.set(board)
         with places:
-            try:
-                finished.put((board, lane(board)))
-            except BaseException as bug:
-                finished.put((board, bug))
+            records = _lane(workspace, steps, board)
+            # A lab's place is free for the next board, or the next job, as soon as can be.
+            for step in steps:
+                with suppress(CrosskernError, OSError):
+                    _target(workspace, step, board).disconnect()
+            return records
 
-    for board in boards:
-        context = contextvars.copy_context()
-        threading.Thread(target=context.run, args=(work, board), daemon=True).start()
-    by_board = {}
     with working("boards", len(boards)) as advance:
-        for _ in boards:
-            board, records = finished.get()
-            if isinstance(records, BaseException):
-                raise records
-            by_board[board] = records
+        lanes = [in_background(partial(lane, board)) for board in boards]
+        for finished in as_completed(lanes):
+            finished.result()
             advance(1)
-    return [record for board in boards for record in by_board[board]]
+    records = [record for finished in lanes for record in finished.result()]
+    terminal.summary(summary(records, steps[-1].command.name))
+    return records

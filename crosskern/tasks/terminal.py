@@ -3,7 +3,6 @@
 import logging
 import os
 import sys
-import threading
 from contextvars import ContextVar
 from typing import TextIO
 
@@ -25,9 +24,7 @@ class Terminal(logging.Handler):
         super().__init__()
         self.json = False
         self._last_error: CrosskernError | None = None
-        self._writing = threading.RLock()
-        self._asking = threading.Lock()
-        self._meters = Meters(self.note)
+        self._meters = Meters(self.note, lane_name.get)
 
     def start(self, *, json: bool, verbose: bool) -> None:
         self.json = json
@@ -48,7 +45,7 @@ class Terminal(logging.Handler):
 
     def show(self, record: Record) -> None:
         outcome = record.outcome
-        with self._writing:
+        with self._meters.paused():
             if self.json:
                 line = msgspec.json.encode(record.as_json(), enc_hook=_plain).decode()
                 # Inside JSON strings, the controls that it leaves raw mean the same when escaped.
@@ -79,7 +76,7 @@ class Terminal(logging.Handler):
     def ask(self, prompt: str, secret: bool) -> str:
         from getpass import getpass
 
-        with self._asking, self._meters.paused():
+        with self._meters.paused():
             try:
                 if secret:
                     return getpass(printable(prompt))
@@ -98,7 +95,7 @@ class Terminal(logging.Handler):
         self._put(stream, text + "\n")
 
     def _put(self, stream: TextIO, data: str | bytes) -> None:
-        with self._writing, self._meters.paused():
+        with self._meters.paused():
             try:
                 if isinstance(data, str):
                     data = data.encode(stream.encoding, "backslashreplace")

@@ -123,9 +123,10 @@ class _Tally:
             target.emulated,
         )
         fields: dict[str, Any] = {"seed": self._seed, "cases": self._cases}
+        if self._digest:
+            fields["digest"] = f"{self._digest:08x}"
         if device:
-            digest = f"{self._digest:08x}"
-            fields |= {"device": device.name, "driver": device.driver, "digest": digest}
+            fields |= {"device": device.name, "driver": device.driver}
         exit_code = max(case["exit_code"] for case in self._cases)
         return Outcome("\n".join([f"{name}{where}: {counts}", *self._lines]), fields, exit_code)
 

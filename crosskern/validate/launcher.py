@@ -13,7 +13,7 @@ from crosskern.data.arrays import Array
 from crosskern.errors import ProgramFailed
 from crosskern.program.binding import shape_of
 from crosskern.program.expression import evaluate
-from crosskern.program.job import Job, Values
+from crosskern.program.job import POISON, Job, Values
 from crosskern.program.manifest import (
     ITERATION,
     Buffer,
@@ -24,7 +24,6 @@ from crosskern.program.manifest import (
     Repeat,
     Step,
 )
-from crosskern.validate.patterns import POISON
 
 Sizes = tuple[int, ...]
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from crosskern.data.arrays import Array
+from crosskern.program.job import POISON
 from crosskern.program.manifest import Tolerance
 from crosskern.validate.tolerance import wrong_values
 
-POISON = 0xCD  # the byte that `test` fills uninitialised memory with
 BORDER = 8
 PROBES = 4096
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from crosskern.errors import BadInput, ProgramFailed, WrongResult
-from crosskern.remote.session import POISON
+from crosskern.program.job import POISON
 
 CALLS, FRESH, KEPT, GAIN, WIDE, GROUP, PASS, UNTOUCHED = range(8)
 

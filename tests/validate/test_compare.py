@@ -6,9 +6,9 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from crosskern.program.job import POISON
 from crosskern.program.manifest import Tolerance
 from crosskern.validate.compare import compare, compare_outputs
-from crosskern.validate.patterns import POISON
 
 EXACT = Tolerance()
 rng = np.random.default_rng(0)
