@@ -62,6 +62,8 @@ class Library:
         params = np.array(
             tuple(values[name] for name in types), np.dtype(list(types.items()), align=True)
         )
+        built_in = [None] * len(self._manifest.constants)
+        sets = [[*one, *built_in] for one in sets]
         enqueue = from_c(self._function("enqueue"), self._handle, params, sets)
 
         def call(first: int, count: int) -> None:
@@ -86,12 +88,16 @@ def from_c(
     enqueue: Any, handle: c_void_p, params: np.ndarray, sets: Sequence[Sequence[Any]]
 ) -> Callable[[int, int], int]:
     """Call a function of NAME_enqueue's form on CuPy arrays or pyopencl buffers, set after set."""
-    addresses = [getattr(each, "int_ptr", 0) or each.data.ptr for one in sets for each in one]
+    addresses = [_address(each) for one in sets for each in one]
     table = (c_void_p * len(addresses))(*addresses)
     repeat = compiled("repeat.c", "cc", "-O2", "-fPIC").repeat
     return lambda first, count: repeat(
         enqueue, handle, c_void_p(params.ctypes.data), table, len(sets[0]), len(sets), first, count
     )
+
+
+def _address(buffer: Any) -> int:
+    return 0 if buffer is None else getattr(buffer, "int_ptr", 0) or buffer.data.ptr
 
 
 @cache
