@@ -22,10 +22,10 @@ def ssh_options(server, port: int) -> list[str]:
 
 
 @contextmanager
-def shared_connection(server, port: int):
+def shared_connection(server, port: int, options=()):
     """`ssh_options` with a ControlMaster that is already logged in."""
     with tempfile.TemporaryDirectory() as folder:
-        shared = [*ssh_options(server, port), f"-oControlPath={folder}/socket"]
+        shared = [*ssh_options(server, port), *options, f"-oControlPath={folder}/socket"]
         subprocess.run(["ssh", *shared, "-oControlPersist=600", "-MN", "board"], check=True)
         try:
             yield shared
@@ -50,7 +50,7 @@ def exchange(write, read) -> None:
     assert read(1) == b"x"
 
 
-def bare_echo(stack: ExitStack):
+def bare_echo(stack: ExitStack, rtt_ms: float = RTT_MS):
     """The same proxy with no SSH on it: the floor."""
 
     def echo() -> None:
@@ -60,7 +60,7 @@ def bare_echo(stack: ExitStack):
 
     listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
     threading.Thread(target=echo, daemon=True).start()
-    link = stack.enter_context(proxy(listener.getsockname()[1], rtt_ms=RTT_MS))
+    link = stack.enter_context(proxy(listener.getsockname()[1], rtt_ms=rtt_ms))
     line = stack.enter_context(socket.create_connection(("127.0.0.1", link.port)))
     return partial(exchange, line.send, line.recv)
 

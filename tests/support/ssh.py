@@ -224,8 +224,12 @@ class Proxy:
         """Pass nothing more and close nothing, like a board whose cable is pulled."""
         self._tell("go_silent")
 
+    def refuse(self):
+        """Drop every connection and each new one, like a board that is rebooting."""
+        self._tell("refuse")
+
     def restore(self):
-        """End the silence, and call off a cut that has not happened yet."""
+        """End the silence or the refusal, and call off a cut that has not happened yet."""
         self._tell("restore")
 
 

@@ -19,6 +19,7 @@ class Link:
         self.counts = {"up": 0, "down": 0}
         self.free_at = {"up": 0, "down": 0}
         self.allowance = None
+        self.refusing = False
         self.watched = "both"
         self.sockets = set()
         self.lock = threading.Lock()
@@ -30,6 +31,8 @@ class Link:
             spawn(self.join, listener.accept()[0])
 
     def join(self, near):
+        if self.refusing:
+            return near.close()
         with suppress(OSError), near, socket.create_connection(("127.0.0.1", self.port)) as far:
             self.sockets |= {near, far}
             for end in (near, far):
@@ -90,7 +93,12 @@ class Link:
     def go_silent(self):
         self.speaking.clear()
 
+    def refuse(self):
+        self.refusing = True
+        self.cut()
+
     def restore(self):
+        self.refusing = False
         self.allowance = None
         self.speaking.set()
 
