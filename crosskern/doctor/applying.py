@@ -17,8 +17,13 @@ _UNDONE = {
     "@restored": "restored {}",
     "@rebuilt": "ran ldconfig, because {} had been rebuilt since the fix",
     "@left": "left {} alone: someone has changed it since the fix",
+    "@lost": "left {} as it is: the copy from before the fix is no longer beside it",
     "@kept": "what the fix had replaced there is still in {}",
 }
+
+
+class CacheWouldChange(ProgramFailed):
+    """ldconfig would also change what other programs load."""
 
 
 def install_launcher(transport: Transport, launcher: Launcher) -> None:
@@ -80,7 +85,8 @@ class Journal:
             prompt = f"sudo password on {self.transport.address}: "
             self._password = self.ask(prompt, True).encode() + b"\n"
             return self._run(action, *words)
-        raise self._refusal(last.removeprefix("@refused "), printable(decode(done.stderr)))
+        answer = last.removeprefix("@refused ") if last.startswith("@refused ") else ""
+        raise self._refusal(answer, printable(decode(done.stderr)))
 
     def _refusal(self, answer: str, said: str) -> CrosskernError:
         reason, _, subject = answer.partition(" ")
@@ -90,7 +96,9 @@ class Journal:
                 f"the journal of fixes on {address} has {subject}, which is newer than ours",
                 "upgrade crosskern",
             )
-        if reason in ("root", "password") or "sudo" in said:
+        if reason == "cache":
+            return CacheWouldChange(f"ldconfig would give other programs on {address} other files")
+        if reason in ("root", "password") or (not subject and "sudo" in said):
             why = "has no sudo" if reason == "root" else "cannot use sudo without its password"
             return BadInput(
                 f"changing the system needs root, and this account on {address} {why}",

@@ -3,13 +3,19 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from crosskern.doctor.facts import Environment
+from crosskern.doctor.facts import Environment, Start
 
+STARTED_BY: dict[Start, str] = {
+    "command": "an SSH command",
+    "login": "a login shell",
+    "process": "the running process",
+}
 _RELEVANT = re.compile(
     r"(LD_(LIBRARY_PATH|PRELOAD|BIND_NOW)|OCL_ICD_\w+|OPENCL_VENDOR_PATH|(POCL|MALI|RUSTICL)_\w+"
     r"|(CUDA|NVIDIA)_VISIBLE_DEVICES|(WAYLAND_)?DISPLAY)\Z"
 )
-_SECRET = re.compile("KEY|TOKEN|SECRET|PASS|AUTH|CREDENTIAL")
+_SECRET = re.compile("KEY|TOKEN|SECRET|PASS|AUTH|CREDENTIAL", re.IGNORECASE)
+_SHORTEST_SECRET = 6
 
 
 def relevant(env: Mapping[str, str]) -> Environment:
@@ -18,6 +24,14 @@ def relevant(env: Mapping[str, str]) -> Environment:
         for name, value in sorted(env.items())
         if _RELEVANT.match(name) and not _SECRET.search(name)
     }
+
+
+def without_secrets(text: str, env: Mapping[str, str]) -> str:
+    """A driver may print the variables that it was started with."""
+    for name, value in env.items():
+        if _SECRET.search(name) and len(value) >= _SHORTEST_SECRET and value[0] != "/":
+            text = text.replace(value, f"(${name})")
+    return text
 
 
 def parse_environment(assignments: Iterable[str]) -> Environment:

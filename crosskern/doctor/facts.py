@@ -12,6 +12,7 @@ FORMAT = 1
 TIMED_OUT = -1
 
 Environment = dict[str, str]
+Start = Literal["command", "login", "process"]
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
@@ -176,7 +177,7 @@ class Facts(Record, frozen=True):
     profile: Profile = Profile()
     subject: Subject = Subject()
     tool_failure: str = ""  # with one, there is nothing below
-    environments: dict[str, Environment] = {}  # of a "command", a "login" shell, a "process"
+    environments: dict[Start, Environment] = {}
     loader: Loader = Loader()
     files: dict[str, Node] = {}  # by real folder and own name; what is not here does not exist
     groups: dict[int, str] = {}

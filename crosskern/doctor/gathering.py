@@ -15,8 +15,13 @@ from msgspec.structs import replace
 from crosskern.doctor import places
 from crosskern.doctor.abi import Abi, choose_abi
 from crosskern.doctor.case import Case
-from crosskern.doctor.environment import library_folders, parse_environment, relevant
-from crosskern.doctor.facts import Facts, Node, Profile, Trial
+from crosskern.doctor.environment import (
+    library_folders,
+    parse_environment,
+    relevant,
+    without_secrets,
+)
+from crosskern.doctor.facts import Environment, Facts, Node, Profile, Start, Trial
 from crosskern.doctor.filesystem import View
 from crosskern.doctor.icd import read_icds, vendors_pattern
 from crosskern.doctor.loader import CONFIGURATION, QUESTION, describe_loader
@@ -31,6 +36,7 @@ LOGIN_SECONDS = 3
 SETTINGS_SECONDS = 30
 SEARCH_SECONDS = 900
 _LOGIN_MARK = "=crosskern-login="
+_PRIVATE_LOG = re.compile(r"command line|serial number|\bSRC=|audit", re.IGNORECASE)
 
 
 class Request(Struct, frozen=True):
@@ -52,7 +58,7 @@ def gather(
     subject = replace(seen.subject, env=relevant(subject_env))
     for path, node in list(request.unsent.items())[:1]:
         subject = replace(subject, binary=path, header=node.elf)
-    environments = {"command": relevant(seen.command_env)}
+    environments: dict[Start, Environment] = {"command": relevant(seen.command_env)}
     if request.pid:
         environments["process"] = relevant(seen.process_env)
     facts = Facts(seen.system, request.profile, subject, environments=environments)
@@ -63,7 +69,7 @@ def gather(
         tool = Tool(transport, seen, abi, build_tool(abi))
         facts = _read_settings(tool, seen, abi, facts, request)
         facts = _walk(tool, facts, request)
-        return _try(tool, facts, request)
+        return _try(tool, facts, request, seen.command_env | request.env)
     except ToolFailed as failure:
         return replace(facts, tool_failure=str(failure))
 
@@ -113,7 +119,7 @@ def _read_settings(tool: Tool, seen: Survey, abi: Abi, facts: Facts, request: Re
 
 def _kernel_log(log: Trial) -> tuple[str, ...] | None:
     first, *lines = log.output.splitlines() or [""]
-    kept = [line[:300] for line in lines if "command line" not in line.lower()]
+    kept = [line[:300] for line in lines if not _PRIVATE_LOG.search(line)]
     return tuple(kept[:100] + kept[100:][-100:]) if first == "readable" else None
 
 
@@ -180,7 +186,7 @@ def _expanded(folders: Mapping[str, None], tokens: Mapping[str, str], origin: st
     return [expand_tokens(folder, {**tokens, "ORIGIN": origin}) for folder in folders]
 
 
-def _try(tool: Tool, facts: Facts, request: Request) -> Facts:
+def _try(tool: Tool, facts: Facts, request: Request, env: Mapping[str, str]) -> Facts:
     orders = plan_trials(Case(facts), tool, request.env, request.depth)
     count = sum(order == "trial" for order, _ in orders)
     if not count:
@@ -190,7 +196,9 @@ def _try(tool: Tool, facts: Facts, request: Request) -> Facts:
     return replace(
         facts,
         trials={
-            name: replace(tried, output=_kept(name, tried.output, tool.scratch))
+            name: replace(
+                tried, output=_kept(name, without_secrets(tried.output, env), tool.scratch)
+            )
             for name, tried in trials.items()
         },
     )

@@ -35,7 +35,10 @@ NVIDIA_COMPANIONS = (
     "libnvidia-fatbinaryloader.so.*",
     "libnvidia-gpucomp.so.*",
 )
-MENTIONS = ("libOpenCL", "libmali", "libMali", "libGLES_mali", "libcuda.so", "OCL_ICD_", "/vendors")
+MENTIONS = (
+    *("libOpenCL", "libmali", "libMali", "libGLES_mali", "libcuda.so"),
+    *("OCL_ICD_", "OpenCL/vendors"),
+)
 
 _PREFIXES = ("", "/usr", "/usr/local", "/vendor", "/system", "/system/vendor", "/oem", "/oem/usr")
 LIBRARY_FOLDERS = (
@@ -93,4 +96,4 @@ READ = (
     "/etc/nv_tegra_release",
     UDEV_RULE,
 )
-KERNEL_LOG = "mali|kbase|panfrost|panthor|[.]gpu|NVRM|nvgpu|nouveau"
+KERNEL_LOG = "(^|[^a-z]|lib)mali([^a-z]|$)|kbase|panfrost|panthor|[.]gpu|NVRM|nvgpu|nouveau"

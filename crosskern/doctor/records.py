@@ -21,6 +21,7 @@ _PAGE = 1 << 14
 _ZEROS = bytes(_PAGE)
 _LENGTH = re.compile(rb"(\d{1,9}):")
 _TELLING_SYMBOL = re.compile(r"cl[A-Z]|cuInit$|(dlopen|ioctl|f?open(at)?(64)?|syscall)$")
+_PLAIN_NAME = re.compile(r"[\w./+$-]+")  # not a URL or a command, which may hold a password
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 _DEVICE_TYPES = {4: "GPU", 2: "CPU", 8: "accelerator", 16: "custom"}
 _TEXT_KEYS = {"name", "vendor", "version", "driver", "language", "profile"}
@@ -123,7 +124,7 @@ def _with_content(node: Node, content: list[tuple[str, Fields]]) -> Node:
         return replace(node, damage=error.message, text=decode(start[0]) if start else node.text)
     return replace(
         with_elf(node, elf),
-        mentions=tuple(said.get("mention", ())),
+        mentions=tuple(filter(_PLAIN_NAME.fullmatch, said.get("mention", ()))),
         dlopens="dlopens" in said,
         gpu_code=tuple(said.get("gpu-code", ())),
         digest="".join(said.get("digest", ())),

@@ -1,7 +1,7 @@
 # Change the system, or undo that
 # $1 is this script, $2 "apply" or "undo", $3 the journal's folder and $4 a batch. For "apply" the
 # rest are steps: kind, path and content. Each step has a numbered folder in the journal, written
-# before anything changes. What a step replaces is renamed in place, so nothing of it is lost.
+# before anything changes. What a step replaces keeps its inode, under another name in its folder.
 action=$2 journal=$3 batch=$4
 FORMAT=1
 AUX=/var/cache/ldconfig/aux-cache
@@ -53,11 +53,34 @@ put_back_aux() {
     rm -f "$step/aux-noted"
 }
 
+# Whether the new cache only adds names: a second libc or libcrypto could lock everyone out.
+only_adds() {
+    { "$content" -p -C "$path" 2>/dev/null; echo @new; "$content" -p -C "$draft"; } | awk '
+        $0 == "@new" { fresh = 1 }
+        !/ => / { next }
+        !fresh { old[$0]; next }
+        { copies[$1]++; now[$0]; if (!($0 in old)) added[$1] }
+        END {
+            for (name in added) if (copies[name] > 1) exit 1
+            for (line in old) if (!(line in now)) exit 1
+        }'
+}
+
 build_cache() {
     [ -d "${AUX%/*}" ] || : >"$step/aux-folder-absent"
     [ ! -e "$AUX" ] || cp -p "$AUX" "$step/aux" || return
     : >"$step/aux-noted"
-    "$content" -X -C "$draft" >&2 && put_back_aux && cp "$draft" "$step/written"
+    "$content" -X -C "$draft" >&2 && put_back_aux || return
+    only_adds || refuse cache
+    cp "$draft" "$step/written"
+}
+
+# With a second name for the file, even a power cut never finds `path` absent.
+set_aside() {
+    if [ "$kind" != remove ] && [ -f "$path" ] && [ ! -L "$path" ]; then
+        ln "$path" "$kept" 2>/dev/null && return
+    fi
+    mv "$path" "$kept"
 }
 
 begin() {
@@ -76,9 +99,11 @@ perform() {
         file) cp "$step/content" "$step/written" && cat "$step/content" >"$draft" ;;
         cache) build_cache ;;
         remove) : >"$draft" ;;
-    esac && begin || return
-    ! exists "$path" || mv "$path" "$kept" || return
-    if [ "$kind" = remove ]; then rm "$draft"; else mv "$draft" "$path"; fi
+    esac || return
+    ! exists "$path" || : >"$step/replaces" || return
+    begin || return
+    ! exists "$path" || set_aside || return
+    if [ "$kind" = remove ]; then rm "$draft"; else mv -f "$draft" "$path"; fi
 }
 
 still_ours() {
@@ -102,8 +127,15 @@ revert() {
         else
             chgrp "$4" "$path" && chmod "$3" "$path" && echo "@restored $path" || return
         fi
+    elif [ -e "$step/replaces" ] && ! exists "$kept"; then
+        # Not yet replaced, or restored by an undo that was cut off, or someone deleted our copy.
+        exists "$draft" || ! still_ours || echo "@lost $path"
     elif exists "$draft"; then
-        exists "$path" || ! exists "$kept" || { mv "$kept" "$path" && echo "@restored $path"; } || return
+        if [ "$path" -ef "$kept" ]; then
+            rm -f "$kept" || return
+        elif exists "$kept" && ! exists "$path"; then
+            mv "$kept" "$path" && echo "@restored $path" || return
+        fi
     elif still_ours && exists "$kept"; then
         mv -f "$kept" "$path" && echo "@restored $path" || return
     elif still_ours; then

@@ -1,6 +1,7 @@
 """Plan the least change to the system that lets every program reach what the trials showed."""
 
 import posixpath
+from pathlib import PurePosixPath
 from typing import Literal
 
 from msgspec import Struct
@@ -8,13 +9,14 @@ from msgspec import Struct
 from crosskern.board import Api
 from crosskern.doctor import places
 from crosskern.doctor.case import Case
-from crosskern.doctor.drivers import Driver, implementation, is_icd_loader
+from crosskern.doctor.drivers import Driver, implementation, is_icd_loader, named_like
 from crosskern.doctor.facts import Node
 from crosskern.doctor.filesystem import inside
 from crosskern.doctor.launcher import private_fix
-from crosskern.doctor.linking import IMAGINED
+from crosskern.doctor.linking import IMAGINED, usable
 from crosskern.doctor.resolver import Need
-from crosskern.doctor.routes import Route, choose, direct_route, service
+from crosskern.doctor.routes import Route, choose
+from crosskern.doctor.rules.driver import mismatch, tried
 from crosskern.doctor.rules.kernel import restricted_nodes
 from crosskern.doctor.rules.registration import icd_name
 
@@ -39,10 +41,10 @@ class Step(Struct, frozen=True):
         return action + " (the present one is kept)" * (self.replaces and self.kind != "remove")
 
 
-def plan_system(case: Case) -> list[Step]:
+def plan_system(case: Case, use_cache: bool = True) -> list[Step]:
     if case.facts.tool_failure or (case.subject.binary and not case.binary):
         return []
-    planner = _Planner(case)
+    planner = _Planner(case, use_cache)
     choices = {api: choose(case, api, favoured="icd").route for api in case.apis}
     chosen = {api: route for api, route in choices.items() if route}
     names = {name for api in chosen for name in (*places.ALIASES[api], case.entry(api).name)}
@@ -57,12 +59,13 @@ def plan_system(case: Case) -> list[Step]:
 
 
 class _Planner:
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, use_cache: bool) -> None:
         self.before = self.case = case  # `case` follows the links that have been planned
         self.loader = case.facts.loader
         self.steps: dict[str, Step] = {}
         self.listed: list[str] = []  # folders for ld.so.conf.d
-        self.ldconfig = False
+        self.ldconfig = case.facts.system.ldconfig if use_cache else ""
+        self.stale_cache = False
         existing = (found.real for found in map(case.view.find, self.loader.defaults) if found.node)
         self.home = next(existing, "/usr/lib")
 
@@ -81,7 +84,10 @@ class _Planner:
         driver_files = {d.found.real for api in self.before.apis for d in self.before.drivers(api)}
         in_use = view.place(path) in (view.place(target), view.find(target).real)
         toolkit = "/stubs/" in path and view.place(path) in driver_files
-        if view.lasts(path) and not (in_use or toolkit or inside(path, IMAGINED)):
+        # Any other sound library may be what the SSH server or the shell runs on.
+        of_gpu = any(named_like(path, names) for names in places.DRIVER_NAMES.values())
+        needed = not of_gpu and usable(view.find(path), self.case.program)
+        if view.lasts(path) and not (in_use or toolkit or needed or inside(path, IMAGINED)):
             self.add(Step("link", path, target))
             self.case = self.case.with_files({path: Node("link", target)})
 
@@ -107,7 +113,7 @@ class _Planner:
         real = [self.case.view.find(each).real for each in self.loader.configured]
         blocked = any(need.obstacle or need.lacking_versions for need in self.needs(name))
         cacheable = (
-            self.before.facts.system.ldconfig
+            self.ldconfig
             and self.loader.kind == "glibc"
             and name.startswith("lib")
             and name == posixpath.basename(target)
@@ -116,12 +122,19 @@ class _Planner:
             and not self.case.start({}).open(name).library
         )
         if cacheable and self.case.view.find(folder).real in real:
-            self.ldconfig = True
-        # Our file sorts last, so it cannot hide a system library if ld.so.conf lists those too.
-        elif cacheable and self.home in real and self.case.view.find("/etc/ld.so.conf.d").node:
+            self.stale_cache = True
+        elif cacheable and self.home in real and self.may_list(folder):
             self.listed.append(folder)
         else:
             self.point(name, target)
+
+    def may_list(self, folder: str) -> bool:
+        """Whoever can write to a folder of ld.so.conf chooses libraries for root's programs."""
+        view = self.case.view
+        real = PurePosixPath(view.find(folder).real)
+        nodes = (view.find(str(path)).node for path in (real, *real.parents))
+        roots_own = all(node and node.uid == 0 and not node.mode & 0o022 for node in nodes)
+        return roots_own and view.find("/etc/ld.so.conf.d").node is not None
 
     def reach(self, api: Api, route: Route) -> None:
         before = self.before
@@ -143,12 +156,11 @@ class _Planner:
             self.icds(route.driver)
 
     def mali_links(self, driver: Driver) -> None:
-        """A build without OpenCL stays: the display may depend on it."""
+        """The display may depend on another build, unless that one cannot work at all."""
         for name in ("libmali.so.1", "libmali.so"):
             library = self.needs(name)[1].library
             other = self.before.driver_of(library, "opencl")
-            trial = other and self.before.trial(direct_route(other).name)
-            if not library or (other is not driver and trial and not service(trial)):
+            if not library or (other and other is not driver and mismatch(self.before, other)):
                 self.point(name, driver.path)
 
     def icds(self, wanted: Driver | None) -> None:
@@ -159,7 +171,7 @@ class _Planner:
             if not inside(icd.file, places.VENDORS):
                 continue
             driver = case.driver_of(need.library, "opencl")
-            trial = driver and case.trial(direct_route(driver).name)
+            trial = driver and tried(case, driver)
             meant = self.case.start(case.env).open(icd.meant or "(nothing)").library
             if driver and wanted and driver is not wanted and trial and trial.died:
                 self.add(Step("remove", icd.file))
@@ -179,7 +191,7 @@ class _Planner:
         """The board's own loader under another name of its family, such as ld-lsb."""
         wanted = self.before.process.program.elf.interpreter or ""
         family = ("musl" in wanted) == (self.loader.kind == "musl") and "uClibc" not in wanted
-        if wanted.startswith("/lib") and family and not self.before.process.interpreter:
+        if wanted.startswith("/lib") and family and not self.before.view.find(wanted).node:
             self.link(wanted, self.loader.path)
 
     def device_nodes(self) -> None:
@@ -190,7 +202,7 @@ class _Planner:
             return
         rules = case.view.text(places.UDEV_RULE).splitlines()
         for path, node in nodes.items():
-            rules.append(f'KERNEL=="{posixpath.basename(path)}", MODE="0660", GROUP="video"')
+            rules.append(f'KERNEL=="{path.removeprefix("/dev/")}", MODE="0660", GROUP="video"')
             self.steps[path] = Step("mode", path, f"660 {video} {node.mode:o} {node.gid}")
         if case.view.find(posixpath.dirname(places.UDEV_RULE)).node:
             self.add(Step("file", places.UDEV_RULE, "\n".join(dict.fromkeys(rules)) + "\n"))
@@ -200,6 +212,6 @@ class _Planner:
             earlier = self.before.view.text(places.LOADER_CONFIGURATION).splitlines()
             folders = dict.fromkeys((*earlier, *self.listed))
             self.add(Step("file", places.LOADER_CONFIGURATION, "\n".join(folders) + "\n"))
-        if self.listed or self.ldconfig:
-            self.steps[CACHE] = Step("cache", CACHE, self.before.facts.system.ldconfig)
+        if self.listed or self.stale_cache:
+            self.steps[CACHE] = Step("cache", CACHE, self.ldconfig)
         return list(self.steps.values())

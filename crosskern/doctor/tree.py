@@ -7,11 +7,9 @@ from msgspec import Struct
 
 from crosskern.board import APIS
 from crosskern.doctor.case import Case
-from crosskern.doctor.environment import differences
+from crosskern.doctor.environment import STARTED_BY, differences
 from crosskern.doctor.linking import substitutes
 from crosskern.doctor.resolver import CACHE, Need, Process
-
-_NAMES = {"command": "an SSH command", "login": "a login shell", "process": "the process"}
 
 
 class Searched(Struct, frozen=True):
@@ -104,10 +102,10 @@ def _other_environments(case: Case) -> Iterator[str]:
                 f"{variable}={e[variable]}" if variable in e else f"no {variable}"
                 for e in (env, case.env)
             )
-            yield f"{_NAMES.get(name, name)} has {there}; this has {own}"
+            yield f"{STARTED_BY[name]} has {there}; this has {own}"
         for library, path in _paths(case.start(env)).items():
             if here.get(library, path) != path:
-                yield f"  in {_NAMES.get(name, name)}, {library} is {path}"
+                yield f"  in {STARTED_BY[name]}, {library} is {path}"
 
 
 def tree_text(tree: Tree) -> str:

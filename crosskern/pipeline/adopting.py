@@ -52,7 +52,7 @@ def adopt(target: Target, name: str, *, force: bool = False) -> Adopted:
         kept = _unused(own)
         kept.write_bytes(before)
     changed = write_if_changed(path, draft.text)
-    del project.board_files
+    project.forget()
     adopted = target.workspace.target(path.stem)
     target.workspace.remember(path.stem, adopted, address=False)
     return Adopted(adopted.board, path, draft.text, changed, kept, draft.warnings)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from crosskern.artifact import Artifact
 from crosskern.board import Api
-from crosskern.doctor.applying import Journal, install_launcher, remove_launchers
+from crosskern.doctor.applying import CacheWouldChange, Journal, install_launcher, remove_launchers
 from crosskern.doctor.case import Case
 from crosskern.doctor.diagnosis import diagnose, helpful_launcher
 from crosskern.doctor.gathering import Request
@@ -16,7 +16,7 @@ from crosskern.doctor.routes import service, system_route
 from crosskern.doctor.rules import binary, board
 from crosskern.doctor.rules.wording import refuse
 from crosskern.doctor.survey import survey
-from crosskern.doctor.system_plan import plan_system
+from crosskern.doctor.system_plan import Step, plan_system
 from crosskern.doctor.tree import Tree, library_tree
 from crosskern.errors import BadInput, CrosskernError, ProgramFailed
 from crosskern.findings import Finding
@@ -76,7 +76,14 @@ def fix_privately(target: Target, request: Request, case: Case) -> Mended:
 
 
 def fix_system(target: Target, request: Request, case: Case) -> Mended:
-    steps = plan_system(case)
+    try:
+        return _carry_out(target, request, case, plan_system(case))
+    except CacheWouldChange as refusal:
+        log.info("%s, so that plan was undone, and links take its place", refusal.message)
+        return _carry_out(target, request, case, plan_system(case, use_cache=False))
+
+
+def _carry_out(target: Target, request: Request, case: Case, steps: list[Step]) -> Mended:
     if not steps:
         return Mended(case, [])
     log.info("%s", "\n  ".join(["the plan:", *map(str, steps)]))
@@ -89,11 +96,22 @@ def fix_system(target: Target, request: Request, case: Case) -> Mended:
     journal = Journal(target.transport, case.facts.system.folder, target.workspace.ask)
     batch = journal.apply(steps)
     forget_prepared(target)
-    after = examine(target, request)
-    if any(_served(after, api) < _served(case, api) for api in case.apis):
-        journal.undo(batch)
+    sound = False
+    try:
+        after = examine(target, request)
+        sound = not _worse(after, case)
+    finally:
+        if not sound:  # A fix that could not be checked does not stay either.
+            journal.undo(batch)
+    if not sound:
         return Mended(case, ["the plan made things worse, and was undone"])
     return Mended(after, list(map(str, steps)))
+
+
+def _worse(after: Case, before: Case) -> bool:
+    return bool(after.facts.tool_failure) or any(
+        _served(after, api) < _served(before, api) for api in before.apis
+    )
 
 
 def _served(case: Case, api: Api) -> int:

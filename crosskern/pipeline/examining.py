@@ -42,8 +42,8 @@ def request_for(
         apis=tuple(api for api in (APIS if target.api else apis) if target.api in ("", api)),
         cpu=board.cpu,
         libc=board.libc,
-        opencl=board.opencl,
-        cuda=board.cuda,
+        opencl=board.opencl if target.has_profile else None,
+        cuda=board.cuda if target.has_profile else None,
         allow_cpu=not gpu_only or target.emulated or bool(target.device),
         driver=driver or board.deploy.driver,
     )

@@ -7,6 +7,7 @@ import pytest
 
 from crosskern.doctor.applying import install_launcher
 from crosskern.doctor.diagnosis import helpful_launcher
+from crosskern.doctor.system_plan import plan_system
 from crosskern.doctor.tree import library_tree, tree_text
 from tests.support import mali
 from tests.support.doctor import LOADER, faults, only
@@ -91,6 +92,7 @@ def test_a_library_that_only_a_variable_finds(bench):
     program = bench.program("app", library, source=CALLS_ONE)
     case = bench.examine(program, env={"LD_LIBRARY_PATH": library.parent})
     assert "sudo" in only(case, "needs-variable", "warning")
+    assert [step.kind for step in plan_system(case)] == ["link"]  # anyone may write to /tmp
     assert runs_through_a_launcher(bench, case)
     assert "--search" in only(bench.examine(program), "library-missing")
 
@@ -139,6 +141,7 @@ def test_an_old_copy_that_hides_the_right_one(bench):
     assert f"hides {new}" in only(case, "library-shadowed")
     assert f"shadows {new}" in tree_text(library_tree(case))
     assert runs_through_a_launcher(bench, case, **env)
+    assert str(old) not in [step.path for step in plan_system(case)]  # others may need that one
     only(bench.examine(program, env={"LD_LIBRARY_PATH": old.parent}), "version-missing")
 
 

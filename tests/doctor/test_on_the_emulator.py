@@ -108,14 +108,26 @@ def test_undo_after_a_fix_that_was_cut_off_between_two_renames(fresh_board):
     board.put({"/bin/mv": DYING_MV})
     before = snapshot(board, WATCHED)
     journal = Journal(board.transport, JOURNAL, None)
-    for steps, call in ((STEPS[:3], 2), (STEPS[3:], 3)):
+    relink = [Step("link", "/etc/t/link", "other")]
+    for steps, call in ((STEPS[:3], 1), (relink, 2), (STEPS[3:], 2)):
         board.run("echo $1 >/tmp/left", call)
         with pytest.raises(ProgramFailed):
             journal.begin(steps)
-        assert snapshot(board, WATCHED) != before
+        assert board.run("cat /etc/t/file; ls /etc/ld.so.cache; ls -A /etc /etc/t | grep kept$")
         journal.undo()
         assert snapshot(board, WATCHED) == before
     assert not board.run(f"ls {JOURNAL}")
+
+
+def test_an_undo_that_was_cut_off_does_not_remove_what_it_had_restored(fresh_board):
+    board = fresh_board
+    board.run(STAGE)
+    before = snapshot(board, "/etc/t")
+    journal = Journal(board.transport, JOURNAL, None)
+    journal.apply([Step("file", "/etc/t/file", "old\n")])
+    board.run("mv /etc/t/.crosskern-*.kept /etc/t/file")
+    journal.undo()
+    assert snapshot(board, "/etc/t") == before
 
 
 def test_undo_leaves_what_has_changed_since(fresh_board):
@@ -186,6 +198,26 @@ def test_programs_that_cannot_start(on, bench, fresh_board):
     request = request_for(target, binary="/opt/app", seconds=PATIENCE)
     assert faults(doctoring.fix_system(target, request, stale).case) == []
     board.run("/opt/app")
+
+
+def test_a_folder_with_a_libc_of_its_own_never_gets_into_the_cache(on, bench, fresh_board):
+    board = fresh_board
+    library = bench.library("libone.so.1", cc=ARM)
+    board.put(
+        {
+            "/opt/app/bin/app": bench.program("app", library, cc=ARM),
+            "/opt/app/lib/libone.so.1": library,
+            "/opt/app/lib/libc.so.6": bench.library("libc.so.6", "-nostdlib", cc=ARM),
+        }
+    )
+    before, target = snapshot(board, "/etc"), on()
+    request = request_for(target, binary="/opt/app/bin/app", seconds=PATIENCE)
+    case = examine(target, request)
+    assert plan_system(case)[-1].kind == "cache"
+    (done,) = doctoring.fix_system(target, request, case).done
+    assert done.endswith("/libone.so.1 -> /opt/app/lib/libone.so.1")
+    assert snapshot(board, "/etc") == before
+    board.run("/opt/app/bin/app")
 
 
 # The board has no sudo. This one wants the password "$open".

@@ -5,8 +5,11 @@ import random
 import subprocess
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from crosskern.doctor.case import Case
 from crosskern.doctor.diagnosis import diagnose
-from crosskern.doctor.facts import TIMED_OUT, Node, Profile
+from crosskern.doctor.facts import TIMED_OUT, Node, Profile, Trial
 from crosskern.doctor.records import parse_records, read_nodes, read_trials, with_elf
 from crosskern.doctor.tool import trial
 from crosskern.elf import read_elf_file
@@ -121,9 +124,23 @@ def test_the_disk_is_searched_only_when_asked(strict_bench):
     assert read_nodes(obey(bench.tool, orders))[str(library)].elf.soname == "libone.so"
 
 
-def test_a_cuda_stub_and_a_mismatched_driver(strict_bench):
+def test_secrets_in_a_drivers_words_or_a_programs_strings_are_not_kept(bench):
+    source = '#include <stdlib.h>\nint cuInit(void) { dprintf(2, getenv("API_TOKEN")); }'
+    driver = bench.library("libcuda.so.1", source=source)
+    source = 'int main(void) { puts("https://me:s3cret@host/libOpenCL.so"); return cuInit(); }'
+    program = bench.program("app", driver, "-Wl,-rpath,$ORIGIN", source=source)
+    facts = bench.examine(program, env={"API_TOKEN": "s3cret", "MALI_key": "s3cret"}).facts
+    assert facts.trials["cuda system"].output == "($API_TOKEN)"
+    assert "s3cret" not in repr(facts)
+
+
+def test_no_cuda_driver_a_stub_and_a_mismatched_one(strict_bench):
     bench = strict_bench
     cuda = Profile(apis=("cuda",))
+    facts = bench.examine("", cuda).facts
+    files = {path: node for path, node in facts.files.items() if "libcuda" not in path}
+    bare = Case(replace(facts, files=files, trials={"cuda system": Trial(1, load_error="absent")}))
+    assert "driver version is insufficient" in only(bare, "no-driver")
     bench.library("stubs/libcuda.so.1", source="int cuInit(void) { return 34; }")
     stubbed = bench.examine("", cuda, {"LD_LIBRARY_PATH": bench.root / "stubs"})
     assert "CUDA_ERROR_STUB_LIBRARY (34)" in only(stubbed, "stub-library")

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from crosskern.doctor.case import Case
 from crosskern.doctor.drivers import family, named_like
+from crosskern.doctor.environment import STARTED_BY
 from crosskern.doctor.filesystem import Found
 from crosskern.doctor.linking import IMAGINED, part_of_libc, substitutes
 from crosskern.doctor.places import ALIASES, DRIVER_NAMES
@@ -15,12 +16,6 @@ from crosskern.doctor.rules.wording import MENDABLE, error, shown, some, warning
 from crosskern.doctor.verdict import read_verdict
 from crosskern.elf import newest_version
 from crosskern.findings import Finding
-
-_SOURCES = {
-    "login": "a login shell",
-    "command": "an SSH command",
-    "process": "the running process",
-}
 
 
 def program(case: Case) -> Iterator[Finding]:
@@ -124,10 +119,10 @@ def _other_environment(case: Case, need: Need) -> Finding | None:
             login = name == "login" and not case.subject.pid
             return error(
                 "login-only" if login else "needs-variable",
-                f"{need.name} is found only through the LD_LIBRARY_PATH of {_SOURCES[name]}",
+                f"{need.name} is found only through the LD_LIBRARY_PATH of {STARTED_BY[name]}",
                 [
                     f"{who(case, need.by)} needs it, and it is {there.path}",
-                    f"{_SOURCES[name]} has LD_LIBRARY_PATH={env[VARIABLE]}",
+                    f"{STARTED_BY[name]} has LD_LIBRARY_PATH={env[VARIABLE]}",
                     f"{'an SSH command' if login else here} has "
                     + (f"LD_LIBRARY_PATH={own}" if (own := case.env.get(VARIABLE)) else "none"),
                     "SSH commands skip .profile, and leave .bashrc at its early return" * login,
