@@ -93,7 +93,9 @@ def _write_tools(
     builder: Builder, toolchain: Toolchain, pkg_config: dict[str, str]
 ) -> dict[str, Path]:
     overlay, name = builder.overlay, builder.board.name
-    runner = ("-m", "crosskern.runner", "--project", str(builder.project.root), "--board", name)
+    project = str(builder.project.root)
+    runner = ("-m", "crosskern.runner", "--project", project, "--board", name)
+    explain = (sys.executable, "-m", "crosskern.runner.explain", project, name)
     settings = (f"{variable}={value}" for variable, value in pkg_config.items())
     commands = {
         "ar": (*toolchain.environment, *toolchain.ar),
@@ -106,7 +108,7 @@ def _write_tools(
         wrappers.write_command(tools[tool], command)
     folders = (overlay / "include", *builder.cuda_include_folders)
     includes = [word for folder in folders for word in ("-isystem", os.fspath(folder))]
-    flags = (["-D_FILE_OFFSET_BITS=64", *includes], [f"-L{overlay / 'lib'}"])
+    flags = (["-D_FILE_OFFSET_BITS=64", *includes], [f"-L{overlay / 'lib'}"], explain)
     wrappers.write_compiler(tools["cc"], builder.board, toolchain, "c", *flags)
     wrappers.write_compiler(tools["c++"], builder.board, toolchain, "c++", *flags)
     return tools

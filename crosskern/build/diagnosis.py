@@ -1,7 +1,7 @@
 """Say in one sentence why a compiler or linker failed, ahead of its own output."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from crosskern.board import Board
@@ -47,15 +47,8 @@ def explain(
         if mismatch := linkage_mismatch(undefined, steps):
             mismatch.detail = detail
             return mismatch
-    rules: tuple[Callable[[Board, Toolchain, str], Iterator[Problem]], ...] = (
-        _target,
-        _bad_library,
-        _missing_file,
-        _missing_symbol,
-    )
-    for rule in rules:
-        for what, remedy in rule(board, toolchain, output):
-            return BuildFailed(what, remedy, where=where, detail=detail)
+    if fault := known_fault(board, toolchain, output) or _absent_file(board, toolchain, output):
+        return BuildFailed(*fault, where=where, detail=detail)
     if error:
         return BuildFailed(f"{name} does not compile: {error[4]}", where=where, detail=detail)
     if undefined:
@@ -65,6 +58,12 @@ def explain(
             detail=detail,
         )
     return BuildFailed(f"{name} does not build", "see the tool's own words below", detail=detail)
+
+
+def known_fault(board: Board, toolchain: Toolchain, output: str) -> Problem | None:
+    """One whose remedy holds for any build system."""
+    rules = (_target, _bad_library, _missing_part, _missing_symbol)
+    return next((fault for rule in rules for fault in rule(board, toolchain, output)), None)
 
 
 def _target(board: Board, toolchain: Toolchain, output: str) -> Iterator[Problem]:
@@ -96,7 +95,7 @@ def _bad_library(board: Board, toolchain: Toolchain, output: str) -> Iterator[Pr
     if re.search(r"\(>= sh_info of|invalid local symbol .* in global part|invalid sh_info", output):
         yield (
             "a library has a malformed symbol table, as some vendor GPU drivers do",
-            "do not link to the driver: OpenCL and CUDA are linked for you, through a stub",
+            "do not link to the driver: crosskern's stub serves as -lOpenCL or -lcuda",
         )
     if re.search(r"treating as linker script|unknown directive|unexpected EOF", output):
         yield (
@@ -105,9 +104,13 @@ def _bad_library(board: Board, toolchain: Toolchain, output: str) -> Iterator[Pr
         )
 
 
-def _missing_file(board: Board, toolchain: Toolchain, output: str) -> Iterator[Problem]:
+def _missing_header(output: str) -> str:
+    return found[1] or found[2] if (found := _NO_HEADER.search(output)) else ""
+
+
+def _missing_part(board: Board, toolchain: Toolchain, output: str) -> Iterator[Problem]:
     install = machines.install_command(machines.gcc_package(board))
-    header = found[1] or found[2] if (found := _NO_HEADER.search(output)) else ""
+    header = _missing_header(output)
     no_start_files = re.search(r"cannot (find|open) S?crt\w+\.o", output)
     if no_start_files or header in ("stdio.h", "bits/libc-header-start.h", "gnu/stubs-32.h"):
         yield (
@@ -116,13 +119,16 @@ def _missing_file(board: Board, toolchain: Toolchain, output: str) -> Iterator[P
         )
     if re.search(r"cc1plus.: (No such|execvp)|(g|clang)\+\+.?: (not found|No such file)", output):
         yield "the C++ compiler is not installed", f"install it with: {install}"
-    if header:
-        yield (
+
+
+def _absent_file(board: Board, toolchain: Toolchain, output: str) -> Problem | None:
+    if header := _missing_header(output):
+        return (
             f"the header {header} was not found",
             "correct its name, or add its folder to `cflags` or its library to `packages`",
         )
-    if found := _NO_LIBRARY.search(output):
-        yield no_such_library(found[1] or found[2], board, toolchain)
+    found = _NO_LIBRARY.search(output)
+    return no_such_library(found[1] or found[2], board, toolchain) if found else None
 
 
 def no_such_library(name: str, board: Board, toolchain: Toolchain) -> Problem:
@@ -147,6 +153,8 @@ def _missing_symbol(board: Board, toolchain: Toolchain, output: str) -> Iterator
             what, remedy = opencl_too_old(name, board)
             yield f"the program calls {what}", remedy
     for name in undefined:
+        if re.search(r'did you mean.*extern "C"', output) and not name.startswith("std::"):
+            yield f"C and C++ disagree on the name of {name}", 'declare it extern "C" in C++'
         if "std::__1::" in name and toolchain.kind == "zig":
             yield (
                 f"{name.partition('(')[0]} is not found, since zig's C++ library is libc++, "
@@ -169,7 +177,7 @@ def _missing_symbol(board: Board, toolchain: Toolchain, output: str) -> Iterator
         if re.match(r"(wl_|drm[A-Z]|gbm_|xcb_|X[A-Z][a-z])", name):
             yield (
                 f"{name} belongs to a display library that is not linked",
-                "add that library to `libraries`; OpenCL alone needs none, and is linked for you",
+                "link that library too; OpenCL alone needs none",
             )
         if name == "main":
-            yield "no source defines main()", "add one: a custom program is a whole executable"
+            yield "no source defines main()", "add one: this is linked as a whole executable"

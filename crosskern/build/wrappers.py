@@ -33,13 +33,16 @@ def write_compiler(
     language: Language,
     compile_flags: Sequence[str] = (),
     link_flags: Sequence[str] = (),
+    explain: Sequence[str] = ("true",),
 ) -> Path:
+    """After a failure, `explain` reads the compiler's words and speaks ahead of them."""
     return write_script(
         path,
         "compiler.sh.in",
         compiler=(*toolchain.environment, *toolchain.ccache, *toolchain.driver(language)),
         compile_flags=(*compile_flags, *toolchain.compile_flags(language)),
         link_flags=(*link_flags, *toolchain.ldflags),
+        explain=explain,
         kind=[toolchain.kind],
         language=[language],
         cpu=[board.cpu.model],

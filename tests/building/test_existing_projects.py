@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from crosskern.build.cross_files import write_cross_files
 from crosskern.elf import newest_version, read_elf_file
+from crosskern.pipeline import building
 from tests.support.cli import UserProject
 from tests.support.toolchains import Builds, library, output_of
 
@@ -109,6 +111,30 @@ def test_the_compiler_answers_what_makefiles_ask(project):
     project.invoke("toolchain", "--board", "rk3288")
     said = shell(project, "rk3288", '. "$FILES/env.sh"; $CC -dumpmachine; $CC -dM -E - </dev/null')
     assert said.startswith("arm-linux-gnueabihf\n") and "#define __ARM_NEON 1" in said
+
+
+@pytest.mark.parametrize(
+    ("kind", "arguments", "words"),
+    [
+        ("zig", "new.c -lOpenCL", "came with OpenCL 2.0, and mine has OpenCL 1.1"),
+        ("zig", "calls.c wide.so", "a library is for another CPU than mine"),
+        ("gcc", "calls.c text.so", "a library is a text file"),
+        ("zig", "calls.c mangled.o", 'declare it extern "C"'),
+    ],
+)
+def test_a_link_fault_is_explained_ahead_of_the_compiler(project, kind, arguments, words):
+    theirs, value = project.root / "theirs", "int value(void) { return 0; }"
+    new = "#include <CL/cl.h>\nint main(void) { clCreateCommandQueueWithProperties(0, 0, 0, 0); }"
+    project.write("theirs/new.c", new)
+    project.write("theirs/calls.c", "int value(void); int main(void) { return value(); }")
+    project.write("theirs/text.so", "libvalue.so.1")
+    library(theirs / "wide.so", value, compiler="aarch64-linux-gnu-gcc")
+    library(theirs / "mangled.o", value, "-fno-exceptions", compiler="arm-linux-gnueabihf-g++")
+    builds = Builds(project)
+    write_cross_files(building.builder(builds.target(builds.board("mine", kind=kind))))
+    said = shell(project, "mine", f'. "$FILES/env.sh"; $CC {arguments}', code=1).splitlines()
+    assert said[0].startswith("crosskern: error: ") and words in "".join(said[:2]), said
+    assert len(said) > 2
 
 
 def test_cxx_and_packages_of_a_sysroot(project, old_sysroot, tmp_path):
