@@ -1,8 +1,9 @@
 """100 MB up and down, beside scp.
 
-Both sides are already logged in. scp has a ControlMaster, and both are given the cipher that is
-quickest with each server. Every copy is compared with its source. crosskern runs in a process of
-its own, whose peak memory is shown.
+Both sides are already logged in: scp has a ControlMaster. Speed-ups are over scp with the cipher
+that is quickest with each server, which crosskern is given too; scp with its default cipher is
+shown beside it. Every copy is compared with its source. crosskern runs in a process of its own,
+whose peak memory is shown.
 """
 
 import filecmp
@@ -19,12 +20,13 @@ from benchmarks.network import KINDS, shared_connection
 from tests.support.ssh import proxy, ssh_server
 
 SIZE = 100_000_000
+DEFAULT_CIPHER = "chacha20-poly1305@openssh.com"
 CIPHERS = {
     "openssh": "aes128-gcm@openssh.com",
-    "dropbear": "chacha20-poly1305@openssh.com,aes128-ctr",  # paramiko has only the second.
+    "dropbear": f"{DEFAULT_CIPHER},aes128-ctr",  # paramiko has only the second.
 }
 # Server, round trip in ms, repeats. One scp upload to dropbear takes 20 s at 5 ms, so 1 ms there.
-LINKS = [("openssh", 0, 2), ("openssh", 5, 2), ("dropbear", 0, 2), ("dropbear", 1, 1)]
+LINKS = [("openssh", 0, 3), ("openssh", 5, 2), ("dropbear", 0, 2), ("dropbear", 1, 1)]
 
 
 def ours(kind: str, at: str, config: Path, direction: str, source: Path, copy: Path):
@@ -60,6 +62,9 @@ def compare(name: str, rtt_ms: int, repeats: int, source: Path, copy: Path) -> N
         shared = stack.enter_context(shared_connection(server, end.port))
         movers = {kind: partial(ours, kind, end.at, config) for kind in KINDS}
         movers["scp"] = partial(scp, shared)
+        if not CIPHERS[name].startswith(DEFAULT_CIPHER):
+            plain = shared_connection(server, end.port, [f"-oCiphers={DEFAULT_CIPHER}"])
+            movers["plain"] = partial(scp, stack.enter_context(plain))
         for direction in ("up", "down"):
             results = {who: [] for who in movers}
             for who in [*movers] * repeats:
@@ -71,12 +76,14 @@ def compare(name: str, rtt_ms: int, repeats: int, source: Path, copy: Path) -> N
                 f"{min(runs)[0]:.2f} | {peer / min(runs)[0]:.2f}x | {max(m for _, m in runs):.0f}"
                 for runs in map(results.get, KINDS)
             ]
-            print(f"| {name} | {rtt_ms} ms | {direction} | {peer:.2f} | {' | '.join(cells)} |")
+            cells[:0] = f"{min(results.get('plain', results['scp']))[0]:.2f}", f"{peer:.2f}"
+            print(f"| {name} | {rtt_ms} ms | {direction} | {' | '.join(cells)} |")
 
 
 def main() -> None:
     ours_columns = "".join(f" {kind}, s | speed-up | peak MB |" for kind in KINDS)
-    print(f"| server | round trip | 100 MB | scp, s |{ours_columns}\n{'| --- ' * 10}|")
+    peers = "scp, s | scp, best cipher, s"
+    print(f"| server | round trip | 100 MB | {peers} |{ours_columns}\n{'| --- ' * 11}|")
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "source")
         source.write_bytes(os.urandom(SIZE))

@@ -1,15 +1,18 @@
 """A child process of the workstation as a wire: a local shell, or the system's ssh."""
 
+import fcntl
 import os
 import select
 import subprocess
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from crosskern.transport.wire import Deadline
 
 _PIPE_BYTES = 1 << 16
+_BULK_BYTES = 1 << 19
 # How soon a thread that waits on a pipe sees that another thread has closed the wire.
 _GLANCE_SECONDS = 0.1
 
@@ -39,6 +42,7 @@ class ChildWire:
         self._errors = self._child.stderr
         os.set_blocking(self._input.fileno(), False)
         self._judge = judge
+        self._widened: set[int] = set()
         self._sending, self._receiving = threading.Lock(), threading.Lock()
         self._input_ended = self._closed = False
         self._exited = threading.Event()
@@ -60,6 +64,7 @@ class ChildWire:
                 try:
                     data = data[os.write(self._input.fileno(), data) :]
                 except BlockingIOError:
+                    self._widen(self._input.fileno())
                     _ready(self._input.fileno(), select.POLLOUT, _GLANCE_SECONDS)
                 except BrokenPipeError:
                     break
@@ -79,13 +84,24 @@ class ChildWire:
                 left = deadline.left()
                 pause = _GLANCE_SECONDS if left is None else min(left, _GLANCE_SECONDS)
                 if _ready(self._output.fileno(), select.POLLIN, pause):
-                    if data := os.read(self._output.fileno(), _PIPE_BYTES):
+                    pipe = self._output.fileno()
+                    data = os.read(pipe, _BULK_BYTES if pipe in self._widened else _PIPE_BYTES)
+                    if len(data) == _PIPE_BYTES:
+                        self._widen(pipe)
+                    if data:
                         return data
                     break
                 if deadline.passed:
                     raise TimeoutError
         self._check_why_it_ended()
         return b""
+
+    def _widen(self, pipe: int) -> None:
+        """Only a pipe that has filled up, because a user's pipes share one allowance."""
+        if pipe not in self._widened:
+            self._widened.add(pipe)
+            with suppress(PermissionError):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _BULK_BYTES)
 
     def _check_why_it_ended(self) -> None:
         if not self._closed and self._exited.wait(2):

@@ -23,7 +23,7 @@ from crosskern.transport.wire import KILLED, Refused, Wire
 
 WORTH_A_LOGIN = 48 << 20
 _PIECE = 1 << 15
-_READ = 1 << 20
+_READ = 1 << 18
 _LINK_ERRORS = (OSError, EOFError, paramiko.SSHException)
 
 

@@ -38,9 +38,12 @@ class WatchedStream:
         self.pinged_at: float | None = None
         self.settimeout = stream.settimeout
         self._closed = False
+        self.unannounced: set[Inbox] = set()
 
     def recv(self, most: int) -> bytes:
         if self._used == len(self._ahead):
+            while self.unannounced:
+                self.unannounced.pop().announce()
             try:
                 self._ahead, self._used = self._stream.recv(_LARGEST_PACKET), 0
             except TimeoutError:
@@ -83,9 +86,13 @@ class _BoundedPacketizer(Packetizer):
 
 
 class Inbox:
-    """Replaces a channel's buffer, which copies all that it holds on every read."""
+    """Replaces a channel's buffer, which copies all that it holds on every read.
 
-    def __init__(self) -> None:
+    Waking the reader costs more than a packet does, so it is left to whoever empties `unannounced`.
+    """
+
+    def __init__(self, unannounced: "set[Inbox]") -> None:
+        self._unannounced = unannounced
         self._pieces: deque[bytes] = deque()
         self._size = 0
         self._closed = False
@@ -98,7 +105,11 @@ class Inbox:
                 raise paramiko.SSHException("the server sent more than it was allowed to")
             if data:
                 self._pieces.append(data)
-                self._changed.notify()
+                self._unannounced.add(self)
+
+    def announce(self) -> None:
+        with self._changed:
+            self._changed.notify()
 
     def read(self, most: int, timeout: float | None = None) -> bytes:
         """Whole packets, until there are `most` bytes or more."""
@@ -158,6 +169,7 @@ class Link(paramiko.Transport):
         super().__init__(
             stream,  # type: ignore[arg-type]
             default_window_size=WINDOW,
+            default_max_packet_size=_LARGEST_PACKET // 2,  # Python pays by the packet.
             packetizer_class=_BoundedPacketizer,
             **options,
         )
@@ -185,7 +197,8 @@ class Link(paramiko.Transport):
     def _parse_channel_open_success(self, message: paramiko.Message) -> None:
         # Here, on paramiko's thread, because the very next message may already be for the channel.
         if channel := self._channels.get(message.get_int()):  # type: ignore[attr-defined]
-            channel.in_buffer, channel.in_stderr_buffer = Inbox(), Inbox()
+            channel.in_buffer = Inbox(self._stream.unannounced)
+            channel.in_stderr_buffer = Inbox(self._stream.unannounced)
             channel.transport = _Gate(self)
         message.rewind()
         super()._parse_channel_open_success(message)  # type: ignore[misc]

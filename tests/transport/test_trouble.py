@@ -165,7 +165,7 @@ def test_sockets_never_go_in_a_folder_that_others_can_enter(monkeypatch, tmp_pat
 
 
 def test_a_server_cannot_queue_more_than_the_window():
-    inbox = link.Inbox()
+    inbox = link.Inbox(set())
     inbox.feed(bytes(link.WINDOW))
     with pytest.raises(paramiko.SSHException):
         inbox.feed(b"x")
