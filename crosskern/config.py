@@ -17,6 +17,8 @@ Key = tuple[str | int, ...]
 T = TypeVar("T")
 
 _HEADER = re.compile(r"\s*(\[\[?)([\w.\-\"' ]+)\]\]?\s*(#.*)?$")
+# tomllib's time grows with the square of a key's parts.
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+){32}""")
 _ASSIGNMENT = re.compile(r"\s*+([\w.\-\"' ]++)\t*=")
 
 
@@ -24,6 +26,8 @@ class Document:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._text = read_text(path, MOST_BYTES)
+        if _DEEP_KEY.search(self._text):
+            raise BadInput("a key is nested too deeply: it has over 32 parts", where=shown(path))
         try:
             self.table: dict[str, Any] = tomllib.loads(self._text)
         except RecursionError:

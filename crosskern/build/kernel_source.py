@@ -16,6 +16,7 @@ from crosskern.text import read_text
 
 MOST_BYTES = 4 << 20
 MOST_DEPTH = 64
+MOST_INCLUDES = 10_000
 
 _INCLUDE = re.compile(r'\s*#\s*include\s*(?:"([^"\0]+)"|<([^>\0]+)>)(.*)')
 _ONCE = re.compile(r"\s*#\s*pragma\s+once\b(.*)")
@@ -44,11 +45,16 @@ class _Inliner:
         self.root = program.folder.parent.parent
         self.files: dict[Path, list[tuple[str, bool]]] = {}
         self.lines: list[str] = []
-        self.size = 0
+        self.size = self.added = 0
 
     def add(self, path: Path, including: tuple[Path, ...]) -> None:
         if len(including) > MOST_DEPTH:
             raise BadInput(f"headers are nested more than {MOST_DEPTH} deep", where=shown(path))
+        self.added += 1
+        if self.added > MOST_INCLUDES:
+            raise BadInput(
+                f"headers are included more than {MOST_INCLUDES:,} times", where=shown(path)
+            )
         lines = self._read(path)
         name = string(os.path.relpath(path, self.root))
         once = any(is_directive and _ONCE.match(line) for line, is_directive in lines)

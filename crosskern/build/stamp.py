@@ -19,6 +19,7 @@ UNKNOWN = "?"  # equals no file's mark
 
 _NAME = ".stamp"
 _COARSEST_TICK_NS = 2_000_000_000  # FAT's
+_MOST_HASHED_BYTES = 256 << 20
 
 
 class Stamp(msgspec.Struct, frozen=True):
@@ -63,8 +64,9 @@ def changed_at(mark: str) -> int:
 
 def mark(path: str, now: int) -> str:
     found = status(path)
-    recent = changed_at(found) > now - _COARSEST_TICK_NS
-    return f"{found} {_content(path)}" if recent else found
+    if changed_at(found) <= now - _COARSEST_TICK_NS:
+        return found
+    return UNKNOWN if int(found.split()[1]) > _MOST_HASHED_BYTES else f"{found} {_content(path)}"
 
 
 class Checker:
