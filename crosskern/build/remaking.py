@@ -164,7 +164,7 @@ class _Attempt(Generic[T]):
         if path in self.marks:
             return self.marks[path]
         mark = stamp.mark(path, self.started)
-        edited_meanwhile = stamp.changed_at(mark) >= self.started
+        edited_meanwhile = stamp.changed_at(stamp.status(path)) >= self.started
         return stamp.UNKNOWN if edited_meanwhile and not path.startswith(self.our_places) else mark
 
 

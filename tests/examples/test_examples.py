@@ -39,7 +39,7 @@ def test_every_example_builds_as_cuda_for_a_jetson(examples):
 
 @pytest.mark.parametrize("place", PLACES)
 def test_events_reports_every_way_to_wait(project, place):
-    ran = project.invoke("run", "--program", "events", *place, "validate")
+    ran = project.invoke("run", "--program", "events", *place, "--timeout=300", "validate")
     assert ran.stdout.count("complete\n") == 5
 
 
