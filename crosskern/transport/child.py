@@ -100,8 +100,9 @@ class ChildWire:
         """Only a pipe that has filled up, because a user's pipes share one allowance."""
         if pipe not in self._widened:
             self._widened.add(pipe)
-            with suppress(PermissionError):
-                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _BULK_BYTES)
+            with suppress(OSError):  # A host program widens its own, and by more.
+                if fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ) < _BULK_BYTES:
+                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _BULK_BYTES)
 
     def _check_why_it_ended(self) -> None:
         if not self._closed and self._exited.wait(2):
