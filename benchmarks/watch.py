@@ -1,7 +1,6 @@
 """`watch`, from a save of `equalize` to its verdict on a 1080p photograph, beside rsync and ssh."""
 
 import json
-import signal
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
@@ -30,7 +29,7 @@ def watching(root: Path, *words: str):
             verdict()
             yield verdict
         finally:
-            process.send_signal(signal.SIGINT)
+            process.terminate()
 
 
 def save(root: Path, verdict, kind: str) -> None:

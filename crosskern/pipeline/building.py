@@ -53,6 +53,11 @@ def build(target: Target, program: Program) -> Artifact:
     return built
 
 
+def was_built(target: Target, program: Program) -> bool:
+    """Whether a build would only take up edits."""
+    return builder(target).folder_for(program, target.api_for(program)).is_dir()
+
+
 def build_all(target: Target, programs: Sequence[Program]) -> None:
     """Build side by side. `build` then gives each one's result, or raises its error, at once."""
     orders = []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -91,13 +92,22 @@ def run_kernel_program(
     timeout: float,
     deployed: bool,
 ) -> Collected:
+    from crosskern.pipeline.deploying import head_start
+    from crosskern.transport.helpers import in_background
+
+    # Importing takes as long as compiling an edit does, or as starting a program on the board.
+    if not deployed:
+        head_start(target, program, lambda: import_module("crosskern.data.jobs"))
     from crosskern.pipeline.running import Runner
 
     with Runner(target, program, deployed=deployed) as runner:
         planned = runner.manifest
         settings = take_tune(runner, settings)
         work = plan_work(runner, inputs, settings)
-        if runner.launch.manifest is not planned:  # an earlier release runs
+        importing = in_background(lambda: import_module("crosskern.pipeline.judging"))
+        launched = runner.launch_for(next(iter(work)) if len(work) == 1 else None)
+        importing.result()
+        if launched.manifest is not planned:  # an earlier release runs
             work = plan_work(runner, inputs, settings)
         single = len(work) == 1
         recorder = Recorder(runner, work, folder, inputs)

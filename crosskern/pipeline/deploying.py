@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
@@ -20,6 +20,7 @@ from crosskern.pipeline.releasing import (
     as_deployed,
     environment,
     leave,
+    look_ahead,
     place,
     release_for,
     visit,
@@ -33,6 +34,7 @@ from crosskern.remote.inputs import Inputs
 from crosskern.remote.layout import workstation_user
 from crosskern.remote.release import Release
 from crosskern.remote.store import Command, Removed, Store
+from crosskern.transport.helpers import in_background
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -47,7 +49,12 @@ class Launch:
     """A kernel program that serves on `process`. Speak to it by this `manifest` and `api`."""
 
     def __init__(
-        self, target: Target, store: Store, deployment: Deployment, manifest: Manifest
+        self,
+        target: Target,
+        store: Store,
+        deployment: Deployment,
+        manifest: Manifest,
+        inputs: Inputs,
     ) -> None:
         assert deployment.record.api
         self.process = store.conversation.process
@@ -56,7 +63,7 @@ class Launch:
         self.manifest = manifest
         self.api: Api = deployment.record.api
         self._target = target
-        self._inputs = Inputs(store)
+        self._inputs = inputs
 
     def store_inputs(self, arrays: Mapping[str, NDArray[Any]]) -> dict[str, str]:
         return self._inputs.store(arrays)
@@ -130,6 +137,21 @@ def _plan(target: Target, program: Program) -> Plan:
     return plan_for(target, program, build(target, program))
 
 
+def head_start(target: Target, program: Program, meanwhile: Callable[[], object]) -> None:
+    """Begin what `bring_up` needs and what sends nothing, and do `meanwhile` as the compiler runs.
+
+    A first build is left for later: it may be long, and a mistyped input should not wait for it.
+    """
+    from crosskern.pipeline.building import build, was_built
+
+    look_ahead(target, shelf_of(program))
+    if was_built(target, program):
+        done = in_background(meanwhile)
+        with suppress(CrosskernError):  # `bring_up` meets the same error.
+            build(target, program)
+        done.result()
+
+
 def bring_up(
     target: Target,
     program: Program,
@@ -172,28 +194,44 @@ def _is_held(visiting: Future[Store], shelf: str) -> bool:
     return bool(done) and not visiting.exception() and visiting.result().shelves[shelf].held
 
 
-def launch(target: Target, program: KernelProgram, *, deployed: bool = False) -> Launch:
-    return _launch(target, program, deployed=deployed, draft=False)
+def launch(
+    target: Target,
+    program: KernelProgram,
+    *,
+    deployed: bool = False,
+    first: Mapping[str, NDArray[Any]] | None = None,
+) -> Launch:
+    """`first` are the arrays that `store_inputs` is about to get."""
+    return _launch(target, program, deployed=deployed, draft=False, first=first or {})
 
 
 def launch_unreleased(target: Target, program: KernelProgram) -> Launch:
     """Run today's build, and leave the board's releases as they are."""
-    return _launch(target, program, deployed=False, draft=True)
+    return _launch(target, program, deployed=False, draft=True, first={})
 
 
-def _launch(target: Target, program: KernelProgram, *, deployed: bool, draft: bool) -> Launch:
-    manifests: list[Manifest] = []
+def _launch(
+    target: Target,
+    program: KernelProgram,
+    *,
+    deployed: bool,
+    draft: bool,
+    first: Mapping[str, NDArray[Any]],
+) -> Launch:
+    attempts: list[tuple[Manifest, Inputs]] = []
 
     def serve(store: Store, deployment: Deployment) -> Command:
         old = deployed or deployment.held
-        manifests.append(deployed_manifest(store, program) if old else program.manifest)
+        manifest = deployed_manifest(store, program) if old else program.manifest
+        attempts.append((manifest, inputs := Inputs(store)))
         argv = [f"{deployment.folder}/{deployment.record.executable}", "--serve"]
         argv += ["--lock", store.lock, "--holder", holder(target, program.name)]
         argv += device_options(target, store)
-        return Command(deployment.folder, argv, environment(target, deployment))
+        env = environment(target, deployment)
+        return Command(deployment.folder, argv, env, inputs.foresee(first))
 
     store, deployment = bring_up(target, program, deployed=deployed, draft=draft, start=serve)
-    return Launch(target, store, deployment, manifests[-1])
+    return Launch(target, store, deployment, *attempts[-1])
 
 
 def device_options(target: Target, store: Store) -> list[str]:

@@ -48,8 +48,24 @@ class _Idle(list[Store]):
             self.pop().close()
 
 
+class _Ahead(dict[tuple[str, ...], Future[Store]]):
+    def close(self) -> None:
+        while self:
+            abandon(self.popitem()[1])
+
+
+def look_ahead(target: Target, shelf: str) -> None:
+    """Begin the very next `visit` now."""
+    visiting = visit(target, [shelf])
+    target.keep("visit ahead", _Ahead)[shelf,] = visiting
+
+
 def visit(target: Target, shelves: Sequence[str]) -> Future[Store]:
     """Connect and look at these shelves in the background."""
+    begun = target.keep("visit ahead", _Ahead).pop(tuple(shelves), None)
+    target.drop("visit ahead")
+    if begun:
+        return begun
     deploy_folder(target.board)
     target.connect_early()
     idle = target.keep("idle stores", _Idle)

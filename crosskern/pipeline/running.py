@@ -56,12 +56,21 @@ class Runner:
 
     @property
     def launch(self) -> Launch:
+        return self.launch_for(None)
+
+    def launch_for(self, job: Job | None) -> Launch:
+        """Knowing the job that is to be run with `store` saves a command on the board."""
         if self._launch is None:
             with self._watching():
                 if self._draft:
                     self._launch = launch_unreleased(self.target, self.program)
                 else:
-                    self._launch = launch(self.target, self.program, deployed=self._deployed)
+                    self._launch = launch(
+                        self.target,
+                        self.program,
+                        deployed=self._deployed,
+                        first=job.arrays if job else None,
+                    )
         return self._launch
 
     @property

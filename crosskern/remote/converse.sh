@@ -141,10 +141,14 @@ answer() {
     echo "@ok $token"
 }
 
+hold_files() {
+    [ ! -d "$space/files" ] || exec 7<"$space/files"
+}
+
 # start RELEASE [NAME=VALUE...] -- COMMAND...: become the program.
 start() {
     { [ -e "$1/.sums" ] && command exec 9<"$1"; } 2>/dev/null || refuse gone
-    [ -d "$space/files" ] && exec 7<"$space/files"
+    hold_files
     trap - EXIT
     shift
     echo "@ok $token"

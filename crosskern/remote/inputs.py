@@ -26,21 +26,26 @@ class Inputs:
         self._given: dict[str, int] = {}
         self._may_store = True
         self._store: Store | None = None
+        self._foreseen: tuple[Mapping[str, NDArray[Any]], dict[str, str]] | None = None
+
+    def foresee(self, arrays: Mapping[str, NDArray[Any]]) -> list[str]:
+        """What the starting command should hash, if these are the first to be stored."""
+        digests = self._digests(arrays)
+        self._foreseen = arrays, digests
+        return [each for each in digests.values() if each in self._stored]
 
     def store(self, arrays: Mapping[str, NDArray[Any]]) -> dict[str, str]:
         """Paths on the board by name. What is too small or too much goes with the job."""
         launched = self._launched
-        large = {
-            name: memoryview(array.reshape(-1).view("u1").data)
-            for name, array in arrays.items()
-            if WORTH_STORING <= array.nbytes <= launched.budget
-        }
-        digests = {
-            name: hashlib.new(launched.algorithm, data, usedforsecurity=False).hexdigest()
-            for name, data in large.items()
-        }
-        contents = {digests[name]: data for name, data in large.items()}
+        foreseen, self._foreseen = self._foreseen, None
+        if foreseen and foreseen[0] is arrays:
+            digests, hashed = foreseen[1], launched.last_answer
+        else:
+            digests, hashed = self._digests(arrays), None
+        contents = {digest: _bytes(arrays[name]) for name, digest in digests.items()}
         try:
+            for digest in self._intact([each for each in contents if each in self._stored], hashed):
+                self._given[digest] = len(contents[digest])
             self._bring(contents, {digest: name for name, digest in digests.items()})
         except ProgramFailed as error:
             log.info("inputs are not kept on the board: %s", error.message)
@@ -49,9 +54,15 @@ class Inputs:
         folder = f"{launched.folder}/files"
         return {name: f"{folder}/{each}" for name, each in digests.items() if each in self._given}
 
+    def _digests(self, arrays: Mapping[str, NDArray[Any]]) -> dict[str, str]:
+        algorithm = self._launched.algorithm
+        return {
+            name: hashlib.new(algorithm, _bytes(array), usedforsecurity=False).hexdigest()
+            for name, array in arrays.items()
+            if WORTH_STORING <= array.nbytes <= self._launched.budget
+        }
+
     def _bring(self, contents: Mapping[str, memoryview], names: Mapping[str, str]) -> None:
-        for digest in self._intact([each for each in contents if each in self._stored]):
-            self._given[digest] = len(contents[digest])
         needed, missing = dict(self._given), []
         for digest, data in contents.items():
             fits = sum(needed.values()) + len(data) <= self._launched.budget
@@ -64,11 +75,11 @@ class Inputs:
                 transport.upload(contents[digest], f"{folder}/files/{digest}", names[digest])
                 self._stored[digest] = self._given[digest] = len(contents[digest])
 
-    def _intact(self, digests: list[str]) -> list[str]:
+    def _intact(self, digests: list[str], hashed: list[str] | None) -> list[str]:
         """Hashed on the board at every use: flash may have changed since the last."""
         if not digests:
             return []
-        lines = self._open().ask(("rehash", *digests))
+        lines = self._open().ask(("rehash", *digests)) if hashed is None else hashed
         intact = [digest for digest in digests if f"{digest}  {digest}" in lines]
         for digest in set(digests).difference(intact):
             self._given.pop(digest, None)
@@ -94,3 +105,7 @@ class Inputs:
         store, self._store = self._store, None
         if store:
             store.close()
+
+
+def _bytes(array: NDArray[Any]) -> memoryview:
+    return memoryview(array.reshape(-1).view("u1").data)

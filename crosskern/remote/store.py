@@ -26,6 +26,12 @@ class Command(Struct, frozen=True):
     release: str
     argv: Sequence[str]
     env: Mapping[str, str] = {}
+    inputs: Sequence[str] = ()  # stored files to hash first, which saves a command of its own
+
+    @property
+    def calls(self) -> list[Call]:
+        hashing: list[Call] = [("hold_files",), ("rehash", *self.inputs)]
+        return [*hashing, self.call] if self.inputs else [self.call]
 
     @property
     def call(self) -> Call:
@@ -51,6 +57,7 @@ class Store:
         self.shelves: dict[str, Shelf] = {}
         self.stored: dict[str, int] = {}
         self.fingerprint = ""
+        self.last_answer: list[str] = []
         self._hello: list[str] = []
 
     def __enter__(self) -> Self:
@@ -71,7 +78,7 @@ class Store:
     def ask(
         self, *calls: Call, using: Sequence[str] = (), payload: Iterable[bytes] = ()
     ) -> list[str]:
-        lines = self.conversation.ask(*calls, using=using, payload=payload)
+        lines = self.last_answer = self.conversation.ask(*calls, using=using, payload=payload)
         self._hello = self._hello or lines[:6]
         return lines
 
@@ -173,7 +180,7 @@ class Store:
             calls += [("flush", *shipment.to_flush()), ("publish", *shipment.releases)]
             calls += (("prune", str(keep), release.shelf) for release in releases)
         calls.append(("trim", str(self.budget >> 10), self.pid))
-        steps = self.conversation.steps([*calls, then.call] if then else calls, _WRITING)
+        steps = self.conversation.steps([*calls, *then.calls] if then else calls, _WRITING)
         compress = "@gzip" in self._hello and self.transport.address != "local"
         archive = shipment.finish(os.fsencode(steps), compress)
         self.ask(("receive", str(archive.size), archive.filter), payload=archive)
@@ -185,7 +192,7 @@ class Store:
         self.ask(*pruning, ("trim", "0", self.pid), using=_WRITING)
 
     def start(self, command: Command) -> None:
-        self.ask(command.call)
+        self.ask(*command.calls)
 
     def resume(self, shelves: Sequence[str]) -> None:
         """End the hold that a rollback put on these."""

@@ -120,7 +120,11 @@ class Reference:
         return key == "large" and key not in (*manifest.buffers, *manifest.params)
 
     def _jobs(
-        self, frames: list[Mapping[str, Any]], rng: np.random.Generator, key: list[int], where: str
+        self,
+        frames: list[Mapping[str, Any]],
+        rng: "np.random.Generator",
+        key: list[int],
+        where: str,
     ) -> list[Job]:
         resumed = rng.bit_generator.state
         rng.bit_generator.state = np.random.PCG64(key).state
