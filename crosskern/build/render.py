@@ -55,7 +55,8 @@ def runtime_sources(api: Api) -> tuple[list[Path], list[Path]]:
 def language_option(board: Board) -> str:
     """Kernels build as the profile's OpenCL C, so what runs on one such board runs on all."""
     version = board.gpu("opencl").version
-    return f"-cl-std=CL{'2.0' if version.startswith('2') else version}"
+    # OpenCL 3.0 drivers, the emulator's among them, need not compile OpenCL C 2.0.
+    return f"-cl-std=CL{'1.2' if version.startswith('2') else version}"
 
 
 def render(
