@@ -17,6 +17,7 @@ from crosskern.text import printable
 lane_name: ContextVar[str] = ContextVar("lane_name", default="")  # the board, in a fleet
 
 _RED, _YELLOW, _DIM = "31", "33", "2"
+_LONGEST_LINE = 1 << 16
 
 
 class Terminal(logging.Handler):
@@ -24,6 +25,7 @@ class Terminal(logging.Handler):
         super().__init__()
         self.json = False
         self._last_error: CrosskernError | None = None
+        self._unfinished: dict[tuple[str, TextIO], bytes] = {}  # each board's last part of a line
         self._meters = Meters(self.note, lane_name.get)
 
     def start(self, *, json: bool, verbose: bool) -> None:
@@ -46,6 +48,9 @@ class Terminal(logging.Handler):
     def show(self, record: Record) -> None:
         outcome = record.outcome
         with self._meters.paused():
+            for stream in (sys.stdout, sys.stderr):
+                left = self._unfinished.pop((lane_name.get(), stream), b"")
+                self._write(stream, left.decode(errors="replace"))
             if self.json:
                 line = msgspec.json.encode(record.as_json(), enc_hook=_plain).decode()
                 # Inside JSON strings, the controls that it leaves raw mean the same when escaped.
@@ -62,8 +67,11 @@ class Terminal(logging.Handler):
     def pass_on(self, data: bytes, *, stderr: bool = False) -> None:
         """A program's own output as it comes: exact in a pipe, harmless on a terminal."""
         stream = sys.stderr if stderr or self.json else sys.stdout
-        if lane_name.get():
-            self._write(stream, data.decode(errors="replace").removesuffix("\n"))
+        if lane := lane_name.get():
+            data = self._unfinished.pop((lane, stream), b"") + data
+            end = len(data) if len(data) > _LONGEST_LINE else data.rfind(b"\n") + 1
+            self._unfinished[lane, stream] = data[end:]
+            self._write(stream, data[:end].decode(errors="replace").removesuffix("\n"))
         elif stream.isatty():
             self._put(stream, printable(data.decode(errors="replace")))
         else:
@@ -76,11 +84,12 @@ class Terminal(logging.Handler):
     def ask(self, prompt: str, secret: bool) -> str:
         from getpass import getpass
 
+        prompt = _prefix() + printable(prompt)
         with self._meters.paused():
             try:
                 if secret:
-                    return getpass(printable(prompt))
-                self._put(sys.stderr, printable(prompt))
+                    return getpass(prompt)
+                self._put(sys.stderr, prompt)
                 return input()
             except EOFError:
                 return ""
@@ -88,7 +97,7 @@ class Terminal(logging.Handler):
     def _write(self, stream: TextIO, text: str, colour: str = "") -> None:
         if not text:
             return
-        prefix = f"[{lane_name.get()}] " if lane_name.get() else ""
+        prefix = _prefix()
         text = "\n".join(prefix + line for line in printable(text).split("\n"))
         if colour and stream.isatty() and not os.environ.get("NO_COLOR"):
             text = f"\x1b[{colour}m{text}\x1b[0m"
@@ -104,6 +113,10 @@ class Terminal(logging.Handler):
                 stream.buffer.flush()
             except BrokenPipeError:  # the reader left, as `head` does; the work goes on
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _prefix() -> str:
+    return f"[{lane_name.get()}] " if lane_name.get() else ""
 
 
 def _plain(value: object) -> object:

@@ -2,11 +2,13 @@
 
 import os
 import re
+from contextvars import copy_context
 
 import pytest
 
 from crosskern.tasks.fleet import summary
 from crosskern.tasks.outcome import Outcome, Record
+from crosskern.tasks.terminal import Terminal, lane_name
 from tests.support.ssh import proxy
 
 SAY = '#include <stdio.h>\n#include <stdlib.h>\nint main(void) { puts(getenv("WORD")); }\n'
@@ -87,6 +89,19 @@ def test_a_silent_board_shows_live_and_holds_up_no_other(project, dropbear, tmp_
     assert invoke.returncode == 4
     assert re.search(r"lab-c +ok\s+lab-slow +unreachable", end)
     assert "\x1b[?25h" in end.rpartition("\x1b[?25l")[2]  # The cursor is back.
+
+
+def test_boards_output_is_passed_on_in_whole_lines(capsys):
+    def on(board, action, *arguments):
+        context = copy_context()
+        context.run(lane_name.set, board)
+        context.run(action, *arguments)
+
+    terminal = Terminal()
+    for board, data in [("a", b"caf\xc3"), ("b", b"one\ntw"), ("a", b"\xa9\n"), ("b", b"o")]:
+        on(board, terminal.pass_on, data)
+    on("b", terminal.show, record("run", "b"))
+    assert capsys.readouterr().out == "[b] one\n[a] café\n[b] two\n"
 
 
 def test_junit_never_stays_from_an_earlier_run(project):

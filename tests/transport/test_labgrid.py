@@ -1,6 +1,7 @@
 """Against a real coordinator and exporter."""
 
 import json
+import re
 import secrets
 import subprocess
 import sys
@@ -165,3 +166,12 @@ def test_no_coordinator(monkeypatch):
     monkeypatch.setenv("LG_COORDINATOR", f"127.0.0.1:{free_port()}")
     with pytest.raises(Unreachable, match="LG_COORDINATOR"):
         connect("labgrid:rk-1")
+
+
+def test_a_fleet_larger_than_the_lab_takes_turns(lab, project, sshd):
+    project.env["CROSSKERN_SSH_CONFIG"] = str(sshd.ssh_config)
+    for number in range(3):
+        project.write(f"boards/lab-{number}.toml", 'extends = "local"\nat = "labgrid:soc=rk3288"')
+    ran = project.invoke("shell", "--board", "lab-*", "--command", "echo here")
+    assert sorted(re.findall(r"\[lab-(\d)\] here", ran.stdout)) == ["0", "1", "2"]
+    assert (lab.held, lab.reservations) == (set(), 0)
