@@ -86,12 +86,14 @@ class Recalling:
         self._expected: list[dict[str, Array]] = []
         self._accepted: dict[tuple[int, ...], Verdict] = {}
 
-    def judge(self, frames: Iterable[tuple[Job, Result]], count: int) -> Judged:
+    def judge(
+        self, frames: Iterable[tuple[Job, Result]], count: int, title: str = "validating"
+    ) -> Judged:
         self._checker = None if len(self._expected) == count else self._reference.checker()
         if self._checker:
             self._expected = []
         self._count, self._index = count, 0
-        return judge_frames(self, frames, count)
+        return judge_frames(self, frames, count, title)
 
     def check(self, job: Job, outputs: Mapping[str, Array]) -> Verdict:
         index, self._index = self._index, self._index + 1
@@ -109,10 +111,13 @@ class Recalling:
 
 
 def judge_frames(
-    judge: Judge | Recalling, frames: Iterable[tuple[Job, Result]], count: int
+    judge: Judge | Recalling,
+    frames: Iterable[tuple[Job, Result]],
+    count: int,
+    title: str = "validating",
 ) -> Judged:
     wrong = 0
-    with working("validating", count if count > 1 else None, "frames") as advance:
+    with working(title, count if count > 1 else None, "frames") as advance:
         for index, (job, result) in enumerate(frames):
             verdict = judge.check(job, result.outputs)
             if not wrong:

@@ -178,6 +178,7 @@ class _Rerun:
             self._reference,
         )
         assert reference
+        title = f"running {program.name}"  # the results come as they are judged
         # The guard's poison keeps an earlier kernel's output from passing for this one's.
         results = runner.stream(work, reset=True, guard=True, timing=True, timeout=wishes.timeout)
         if wishes.out:
@@ -188,9 +189,9 @@ class _Rerun:
                 if not reference.can_judge:
                     tune = runner.tune_values
                     with Judge(target, program, work, tune, reference, wishes.timeout) as judge:
-                        return judge_frames(judge, results, len(work))
+                        return judge_frames(judge, results, len(work), title)
                 self._recalling = self._recalling or Recalling(reference)
-                return self._recalling.judge(results, len(work))
+                return self._recalling.judge(results, len(work), title)
         finally:
             if program.reference:
                 self._watched.python = reference.script.files

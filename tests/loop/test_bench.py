@@ -2,12 +2,13 @@ import json
 
 import pytest
 
-from crosskern.tuning.sensors import Reading, movements
+from crosskern.tuning.sensors import Reading, movements, read_sensors
 from crosskern.tuning.spread import Spread
+from tests.support import mali
 from tests.support.programs import SCALE, add, edit
 
 QUICKLY = ("bench", "--seconds", 0.05)
-DAWDLE = "for (volatile int i = 0; i < 200000; i++) {}\n    if (x < w"
+DAWDLE = "for (volatile int i = 0; i < 20000; i++) {}\n    if (x < w"
 
 
 @pytest.mark.slow
@@ -43,6 +44,22 @@ def test_an_emulated_time_never_passes_for_a_boards(project, emulated_board):
     assert "bandwidth" not in ran.stdout
     ran = project.invoke(*QUICKLY, *where, "--at", "local", "--baseline", "t.json", code=2)
     assert "never compared with a board's" in ran.output
+
+
+@pytest.mark.emulator
+def test_the_clock_and_temperature_come_from_sysfs(fresh_board):
+    assert read_sensors(fresh_board.transport, "Mali-T760") == Reading()
+    zones = "/sys/class/thermal/thermal_zone"
+    fresh_board.put(
+        {
+            f"{zones}0/type": "soc-thermal\n",
+            f"{zones}0/temp": "41000\n",
+            f"{zones}1/type": "gpu_thermal\n",
+            f"{zones}1/temp": "57500\n",
+        }
+    )
+    fresh_board.run((mali.HERE / "kernel_side.sh").read_text())
+    assert read_sensors(fresh_board.transport, "Mali-T760") == Reading(600, 57.5)
 
 
 def test_only_a_rise_beyond_the_tolerance_and_the_spread_counts():
