@@ -85,7 +85,9 @@ def _route(case: Case, api: Api) -> Route | None:
         return choice.route
     if case.entry(api) not in case.linked:
         return None  # It opens the library itself, and may have a plan for doing without.
-    real = [driver for driver in case.drivers(api) if not driver.hollow and not driver.hopeless]
+    drivers = [driver for driver in case.drivers(api) if not driver.hollow]
+    of_gpus = [driver for driver in drivers if driver.family != "other"]
+    real = [driver for driver in of_gpus or drivers if not driver.hopeless]
     own = case.driver_of(case.entry(api).library, api)
     routes = [system_route(case, api)] * (not own or own in real)
     routes += [direct_route(driver) for driver in real] * (len(real) == 1)

@@ -78,13 +78,20 @@ def test_a_board_that_cannot_boot_says_so(own_emulator):
 
 @pytest.mark.emulator
 @pytest.mark.parametrize("fixture", ["emulated_board", "emulated_board64"])
-def test_is_a_minimal_board_with_opencl(request, fixture):
+def test_is_a_minimal_board(request, fixture):
     board = request.getfixturevalue(fixture)
     tools = "ldd readelf clinfo scp sftp-server rsync python3 bash gcc gdbserver ldconfig"
     found = board.run(f"uname -m; for t in {tools}; do command -v $t; done; true").split()
     machine = {"arm": "armv7l"}.get(board.arch, board.arch)
     assert found == [machine, "/usr/bin/gdbserver", "/sbin/ldconfig"]
-    assert "Device #0" in board.run("/opt/tools/clinfo -l")
+
+
+@pytest.mark.emulator
+def test_a_64_bit_profile_gets_the_64_bit_board(project, emulated_board64):
+    words = ("--board", "rk3588", "--at", "emulator", "--program", "vector_add", "--json")
+    records = project.invoke("run", *words, "--timeout", 600, "validate").records
+    assert [(record["ok"], record["emulated"]) for record in records] == [(True, True)] * 2
+    project.invoke("undeploy")
 
 
 @pytest.mark.emulator

@@ -42,12 +42,12 @@ def test_gcc_and_zig_build_against_what_was_pulled(project, vendor_board):
     assert "the board has no" not in first.stdout
 
     vendor_board.run("rm -r /usr/include /usr/lib/*/*crt*.o /usr/lib/*/libc.so")
-    vendor_board.run("echo >/usr/lib/libprivate.so; chmod 600 /usr/lib/libprivate.so")
+    vendor_board.run("echo >/usr/lib/libvault.so; chmod 600 /usr/lib/libvault.so")
     project.write("boards/lab.toml", 'extends = "rk3288"\n')
     second = pull(project, vendor_board, vendor_board.user_at, "run").stdout
     assert "fetched 0 " in second
     assert "no libc headers and no start files" in second
-    assert "may not read 1 of the board's files, such as /usr/lib/libprivate.so" in second
+    assert "may not read 1 of the board's files, such as /usr/lib/libvault.so" in second
     assert "\n42\n" in second
 
 

@@ -163,6 +163,16 @@ def install(board, layout="current", driver=None, *, loader=False, pocl=False):
     return next(iter(files))
 
 
+def change_layout(board, old, new):
+    """As an update of the board's image would."""
+    before, after = (
+        LAYOUTS[name](None, board.arch, f"/usr/lib/{board.triplet}") for name in (old, new)
+    )
+    board.run('rm "$@"', *before)
+    board.put(after)
+    board.run("ldconfig")
+
+
 def environment(folder, driver=None):
     """Variables under which the workstation's ICD loader offers the stand-in and nothing else."""
     (folder / "vendors").mkdir(exist_ok=True)
