@@ -1,6 +1,8 @@
-/* Prints a checksum of the files that came with its release, so a mix of two would show. */
+/* Prints a checksum of the files that came with its release, so a mix of two would show.
+   Asked to, it then waits for a reboot. */
 #include <stdint.h>
 #include <stdio.h>
+#include <unistd.h>
 
 int main(void)
 {
@@ -18,5 +20,8 @@ int main(void)
         fclose(file);
     }
     printf("%lu\n", (unsigned long)(high << 16 | low));
+    fflush(stdout);
+    if (unlink("/tmp/soak-waits") == 0)
+        pause();
     return 0;
 }

@@ -2,7 +2,8 @@
 
     python -m scripts.soak [--cuts 200] [--kills 30] [--seed 0]
 
-After each, the old or the new release must run, whole, and the next deploy must succeed.
+After each, the old or the new release must run, whole, and the next deploy must succeed. One
+reboot falls in the middle of a run.
 """
 
 import argparse
@@ -59,16 +60,21 @@ class Soak:
     def _power_on(self) -> None:
         self.close()
         endpoint = self._emulator.start()
-        os.environ["CROSSKERN_SSH_CONFIG"] = str(endpoint.ssh_config)
         port = int(endpoint.at.rpartition(":")[2])
         self._link = self._board.enter_context(proxy(port, user="root"))
+        # One name for every boot, as a real board has, so that it is examined only once.
+        config = self._project.root / "ssh_config"
+        config.write_text(f"Port {self._link.port}\n{endpoint.ssh_config.read_text()}")
+        os.environ["CROSSKERN_SSH_CONFIG"] = str(config)
         self._connect()
+        # Like a board with no battery, so files from before a power cut come from the future.
+        assert self._target.transport.run("date -s @0").status == 0
 
     def _connect(self) -> None:
         self._connection.close()
         self._link.restore()
         workspace = self._connection.enter_context(closing(Workspace(self._project)))
-        self._target = workspace.target("rk3288", at=self._link.at)
+        self._target = workspace.target("rk3288", at="root@127.0.0.1")
         program = self._target.program("soak")
         assert isinstance(program, CustomProgram)
         self._program = program
@@ -99,6 +105,11 @@ class Soak:
         return True
 
     def cut(self) -> None:
+        """Until one falls within a deploy: a cut that comes after the end proves nothing."""
+        while self._cut_once():
+            continue
+
+    def _cut_once(self) -> bool:
         """Half of the cuts come after a number of bytes, and half at a moment."""
         allowed = self._random.randrange(1, self._edit() + 4000)
         if self._random.random() < 0.5:
@@ -107,12 +118,33 @@ class Soak:
             finished = self._interrupted(self._link.cut, self._moment())
         self._connect()
         self._judge("cut", finished)
+        return finished
 
     def kill(self) -> None:
         self._edit()
         finished = self._interrupted(self._emulator.cut_power, self._moment())
         self._power_on()
         self._judge("power", finished)
+
+    def reboot(self) -> None:
+        """In the middle of a run, which must then end as a lost board."""
+        board, folder = self._target.transport, self._project.root / "out"
+        with board.start("true >/tmp/soak-waits; echo; read -r _; reboot -f") as rebooter:
+            rebooter.read_line()
+            try:
+                run_custom(
+                    self._target,
+                    self._program,
+                    folder,
+                    timeout=600,
+                    on_output=lambda data, is_stderr: rebooter.write(b"\n"),
+                )
+            except Unreachable:
+                self.outcomes["reboot: noticed"] += 1
+            else:
+                raise AssertionError("a run outlived a reboot")
+        self._power_on()
+        self._judge("reboot", finished=True)
 
     def _moment(self) -> float:
         return self._random.uniform(0.1, 1.1) * self._seconds
@@ -141,7 +173,7 @@ def main() -> None:
     emulator = Emulator("arm", f"soak-{os.getpid()}")
     try:
         with TemporaryDirectory() as top, closing(Soak(Path(top), emulator, options.seed)) as soak:
-            faults = [soak.cut] * options.cuts + [soak.kill] * options.kills
+            faults = [soak.cut] * options.cuts + [soak.kill] * options.kills + [soak.reboot]
             random.Random(options.seed).shuffle(faults)
             for count, fault in enumerate(faults, 1):
                 fault()

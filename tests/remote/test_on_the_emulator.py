@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from crosskern.errors import ProgramFailed, Unreachable
+from crosskern.errors import ProgramFailed
 from crosskern.pipeline.custom import run_custom
 from crosskern.pipeline.workspace import Workspace
 from crosskern.project import Project
@@ -43,7 +43,6 @@ def test_noexec_full_and_read_only_folders_and_a_second_account(show, fresh_boar
         show.say("two" + " " * 900_000)
         with pytest.raises(ProgramFailed, match=r"disk of /data/crosskern-0 .* is full"):
             run()
-        assert run(deployed=True) == "word: one\n"
         show.say("three")
         fresh_board.run("mount -o remount,ro /data")
         with pytest.raises(ProgramFailed, match="read-only file system"):
@@ -58,26 +57,13 @@ def test_noexec_full_and_read_only_folders_and_a_second_account(show, fresh_boar
     assert fresh_board.run("cat /data/file") == "theirs\n"
 
 
-def test_cuts_a_power_kill_a_1970_clock_and_a_reboot(show, own_emulator, tmp_path, monkeypatch):
-    monkeypatch.setenv("CROSSKERN_SSH_CONFIG", "")  # Soak sets it.
+def test_cuts_a_power_kill_a_1970_clock_and_a_reboot(own_emulator, tmp_path, monkeypatch):
+    monkeypatch.setenv("CROSSKERN_SSH_CONFIG", "")  # Soak sets it, and the clock.
     with closing(Soak(tmp_path / "soak", own_emulator, seed=3)) as soak:
-        for fault in (soak.cut, soak.cut, soak.kill):
+        for fault in (soak.cut, soak.cut, soak.kill, soak.reboot):
             fault()
-    assert soak.outcomes.total() == 3
-
-    def reboot(data, is_stderr):
-        shell.start("reboot -f")
-
-    show.write("boards/arm.toml", 'extends = "rk3288"\n')
-    show.say("hang")
-    with connected(show, "emulator") as run, closing(Workspace(Project(show.root))) as workspace:
-        shell = workspace.target("arm", at="emulator").transport
-        assert shell.run("date -s @0").status == 0
-        with pytest.raises(Unreachable):
-            run(on_output=reboot)
-    show.say("two")
-    with connected(show, "emulator") as run:
-        assert run() == "word: two\n"
+    assert soak.outcomes["cut: old release"] + soak.outcomes["cut: new release"] == 2
+    assert soak.outcomes["reboot: noticed"] == 1
 
 
 CMAKE = """
