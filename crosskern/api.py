@@ -21,6 +21,8 @@ from crosskern.program.job import Result
 from crosskern.program.kinds import KernelProgram
 from crosskern.project import Project
 
+MOST_RUNNING = 6  # each holds a GPU context, and one of the ten commands that OpenSSH allows
+
 
 def connect(
     board: str = "",
@@ -63,6 +65,7 @@ class Connection:
         self.closed = False
         self._target = target
         self._residents: dict[str, Resident] = {}
+        self._recent: list[Resident] = []  # those that run, the last used last
         self._turn = threading.RLock()
 
     @property
@@ -144,6 +147,11 @@ class Connection:
             raise BadInput("this connection is closed", "call crosskern.connect again")
         with self._turn:
             resident = self._residents.get(name) or self._resident(name)
+            if self._recent[-1:] != [resident]:
+                others = [each for each in self._recent if each is not resident]
+                self._recent = [*(each for each in others if each.runner.alive), resident]
+                for each in self._recent[:-MOST_RUNNING]:
+                    each.rest()
         with resident.turn():
             yield resident
 

@@ -59,6 +59,15 @@ class Resident:
     def reset(self) -> None:
         self._holds_state = False
 
+    def rest(self) -> None:
+        """End the program until its next call, unless it is in use or would lose its state."""
+        if self._turn.acquire(blocking=False):
+            try:
+                if not self._holds_state:
+                    self.runner.close()
+            finally:
+                self._turn.release()
+
     def close(self) -> None:
         self.runner.close()
 

@@ -4,13 +4,12 @@ import queue
 import signal
 import subprocess
 import threading
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
-from tests.support.programs import SCALE, add, edit
+from tests.support.programs import SCALE, add, edit, servers
 from tests.support.ssh import proxy, wait_until
 
 pytestmark = pytest.mark.slow
@@ -49,17 +48,6 @@ def watching(project, *words):
         finally:
             process.kill()
     assert "Traceback" not in errors.read_text()
-
-
-def servers(home):
-    """The host programs that run from this home folder."""
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            words = (process / "cmdline").read_bytes().split(b"\0")
-            if words[0].startswith(bytes(home)) and b"--serve" in words:
-                found.append(process.name)
-    return found
 
 
 def save_by_rename(project, name, old, new):

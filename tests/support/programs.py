@@ -1,5 +1,8 @@
 """Small kernel programs for tests of the tasks and the Python API."""
 
+from contextlib import suppress
+from pathlib import Path
+
 SCALE = {
     "program.toml": """
         [inputs]
@@ -84,3 +87,14 @@ def edit(project, name, old, new):
     path = project.root / name
     assert old in path.read_text()
     path.write_text(path.read_text().replace(old, new))
+
+
+def servers(home):
+    """The host programs that run from this home folder."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            words = (process / "cmdline").read_bytes().split(b"\0")
+            if words[0].startswith(bytes(home)) and b"--serve" in words:
+                found.append(process.name)
+    return found

@@ -32,7 +32,8 @@ class Link:
 
     def join(self, near):
         if self.refusing:
-            return near.close()
+            near.close()
+            return
         with suppress(OSError), near, socket.create_connection(("127.0.0.1", self.port)) as far:
             self.sockets |= {near, far}
             for end in (near, far):
