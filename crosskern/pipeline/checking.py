@@ -229,13 +229,11 @@ def _check_custom(
 
 def _together(static: list[Finding], examinations: list[Examination]) -> Checked:
     """One finding for one mistake on one line: the checker's, if it and a rule both saw it."""
+    seen = [_at_launch(found, static) for each in examinations for found in each.findings]
     unique: dict[object, Finding] = {}
-    for finding in (*(found for each in examinations for found in each.findings), *static):
+    for finding in (*seen, *static):
         detail = finding.summary if finding.code.startswith("argument") else ""
-        # Without line numbers, a checker's evidence starts with its own words.
-        placeless = finding.evidence[:1] and finding.evidence[0].startswith(sanitizer.NAME)
-        if not (placeless and any(finding.code == other.code for other in static)):
-            unique.setdefault((finding.code, finding.evidence[:1], detail), finding)
+        unique.setdefault((finding.code, finding.evidence[:1], detail), finding)
     findings = sorted(unique.values(), key=lambda finding: finding.severity != "error")
     for each in examinations:
         if each.reason:
@@ -243,3 +241,12 @@ def _together(static: list[Finding], examinations: list[Examination]) -> Checked
             findings.append(Finding("not-run", "note", summary, (), each.fix))
     error = next((each.error for each in examinations if each.error), None)
     return Checked(findings, examinations, error)
+
+
+def _at_launch(seen: Finding, static: list[Finding]) -> Finding:
+    """A checker sees a host pointer inside the kernel, and the mistake is where it was passed."""
+    kernel = re.match(r"kernel '\w+'", seen.summary)
+    for rule in static:
+        if kernel and seen.code == rule.code == "host-pointer" and kernel[0] in rule.summary:
+            return replace(rule, evidence=(*rule.evidence, *seen.evidence))
+    return seen
