@@ -10,7 +10,6 @@ from pathlib import Path
 from crosskern.board import Board
 from crosskern.errors import BadInput, CrosskernError, ProgramFailed
 from crosskern.text import printable
-from crosskern.transport import Transport
 
 FORMAT = 1
 _OTHER_FOLDER = "or set another `folder` under [deploy] in the board's profile"
@@ -61,16 +60,6 @@ def script(name: str) -> str:
     """A script of this package without comments and indents."""
     title, *lines = map(str.strip, Path(__file__).with_name(name).read_text().splitlines())
     return "\n".join([title, *(line for line in lines if line and not line.startswith("#"))]) + "\n"
-
-
-def doctor_folder(transport: Transport, board: Board) -> str:
-    """Make the doctor's folder and return its path. `undeploy` spares its `system/`, if used."""
-    making = 'claim; mkdir -p "$home/doctor" || refuse unwritable "$home"; echo "$home/doctor"'
-    done = transport.run(script("layout.sh") + making, deploy_folder(board), str(FORMAT))
-    answer = os.fsdecode(done.stdout).rstrip("\n")
-    if done.status:
-        raise refusal(answer.removeprefix("@refused "), done.stderr, transport.address)
-    return answer
 
 
 def refusal(answer: str, stderr: bytes, address: str) -> CrosskernError:

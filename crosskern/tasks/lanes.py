@@ -156,7 +156,7 @@ def _fleet(workspace: Workspace, steps: list[Step], boards: list[str]) -> list[R
         with places:
             records = _lane(workspace, steps, board)
             # A lab's place is free for the next board, or the next job, as soon as can be.
-            for step in steps:
+            for step in {str(step.shared): step for step in steps}.values():
                 with suppress(CrosskernError, OSError):
                     _target(workspace, step, board).disconnect()
             return records

@@ -13,7 +13,7 @@ from crosskern.board import Board
 from crosskern.board.profile import Deploy
 from crosskern.errors import BadInput
 from crosskern.remote.inputs import Inputs
-from crosskern.remote.layout import Refused, deploy_folder, doctor_folder, project_folder
+from crosskern.remote.layout import Refused, deploy_folder, project_folder
 from crosskern.remote.release import Record, Release
 from crosskern.remote.store import Command, Store
 from crosskern.remote.survey import read_shelves, read_stored
@@ -226,8 +226,8 @@ def test_copies_and_ci_jobs_get_folders_of_their_own(monkeypatch):
 
 def test_a_journal_of_system_fixes_outlives_undeploy(bench):
     bench.deploy("one")
-    doctor = Path(doctor_folder(bench.transport, Board()))
-    (doctor / "system").mkdir()
+    doctor = bench.home / ".crosskern" / OWN / "doctor"
+    (doctor / "system").mkdir(parents=True)
     (doctor / "system/journal").write_text("applied")
     (doctor / "probe").write_text("tool")
     assert bench.undeploy().journal == str(doctor / "system")
