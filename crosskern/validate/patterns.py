@@ -1,16 +1,20 @@
 """Name the likely mistake from where the wrong values lie and what they are."""
 
+import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from crosskern.data.arrays import Array
 from crosskern.program.job import POISON
 from crosskern.program.manifest import Tolerance
-from crosskern.validate.tolerance import wrong_values
+from crosskern.validate.tolerance import distance, wrong_values
 
 BORDER = 8
 PROBES = 4096
+ROUNDING = {2: 1e-2, 4: 1e-4, 8: 1e-11}  # by a float's bytes: the most that long sums explain
+HEADROOM = 4  # other data and other devices round differently
 
 
 class Pattern:
@@ -19,11 +23,12 @@ class Pattern:
     def __init__(self, actual: Array, expected: Array, tolerance: Tolerance) -> None:
         self.actual, self.expected, self.tolerance = actual, expected, tolerance
         self.count = self.poisoned = self.zeros = self.first = self.depth = 0
-        self.largest = 0.0
+        self.largest = self.floor = 0.0
         self.box = tuple((size, -1) for size in actual.shape)
         self.is_integer = actual.dtype.kind != "f"
         self.wraps = [8, 16, 32] if self.is_integer else []
         self.all_low = True
+        self.relative = math.inf if self.is_integer else 0.0
 
     def add(self, offsets: Array, got: Array, wanted: Array) -> None:
         if not self.count:
@@ -35,6 +40,26 @@ class Pattern:
         self.zeros += int(np.count_nonzero(got == 0))
         self.all_low = self.all_low and bool((got < wanted).all())
         self.wraps = [bits for bits in self.wraps if _wrapped(got, wanted, bits)]
+        if self._may_be_rounding:
+            sizes = np.abs(wanted, dtype="f8")
+            # Huge values that only mark "none" must not make every other error look small.
+            self.floor = max(self.floor, min(self._typical, 100 * float(sizes.max())))
+            gaps = distance(got, wanted) / np.maximum(sizes, self.floor)
+            self.relative = float(np.maximum(self.relative, gaps.max()))  # keeps a NaN
+
+    @property
+    def _may_be_rounding(self) -> bool:
+        return self.relative <= ROUNDING.get(self.actual.itemsize, 0)
+
+    @cached_property
+    def _probes(self) -> Array:
+        return np.random.default_rng(0).integers(0, self.actual.size, PROBES)
+
+    @cached_property
+    def _typical(self) -> float:
+        """A sum that cancels is off by a share of its terms, not of itself."""
+        sizes = np.abs(self.expected.flat[self._probes], dtype="f8")
+        return float(np.sort(np.nan_to_num(sizes, posinf=0))[PROBES // 2])
 
     def _locate(self, offsets: Array) -> None:
         shape = self.actual.shape
@@ -64,12 +89,25 @@ class Pattern:
                 f"each wrong value is the expected one wrapped at {self.wraps[0]} bits: "
                 "a counter or sum overflows, so use a wider type or saturate"
             )
+        elif self._may_be_rounding:
+            yield self._wider_tolerance()
         elif rearranged := self._rearranged():
             yield rearranged
         elif place := self._place(unwritten or self.zeros == self.count):
             yield place
         elif not unwritten and (size := self._size()):
             yield size
+
+    def _wider_tolerance(self) -> str:
+        given = self.tolerance
+        steps = min(max(given.ulp, 1) * float(np.finfo(self.actual.dtype).eps), 0.1)
+        share = HEADROOM * max(self.relative, steps)
+        keys = {"rtol": max(share, given.rtol), "atol": max(share * self.floor, given.atol)}
+        written = ", ".join(f"{key} = {_rounded_up(value)}" for key, value in keys.items() if value)
+        return (
+            "the differences are as small as rounding, as when a sum is taken in another order: "
+            f"if that is all, give the output {{ type = ..., {written} }}"
+        )
 
     def _rearranged(self) -> str:
         actual, expected = self.actual, self.expected
@@ -83,7 +121,7 @@ class Pattern:
             views["the result is mirrored left to right"] = expected[:, ::-1]
         if actual.ndim == 3:
             views["the channels are in reverse order, as in BGR for RGB"] = expected[..., ::-1]
-        probes = np.random.default_rng(0).integers(0, actual.size, PROBES)
+        probes = self._probes
         got = actual.flat[probes]
         if wrong_values(got, expected.flat[probes], self.tolerance).any():
             for hint, view in views.items():
@@ -117,6 +155,12 @@ class Pattern:
         if self.is_integer and self.actual.itemsize > 2 and self.all_low and self.count > 1:
             return "every wrong value is too low: if they are counts, are updates lost in a race?"
         return ""
+
+
+def _rounded_up(value: float) -> str:
+    power = math.floor(math.log10(value))
+    digit = math.ceil(round(10 ** (math.log10(value) - power), 9))
+    return f"{digit}e{power}" if digit < 10 else f"1e{power + 1}"
 
 
 def _wrapped(got: Array, wanted: Array, bits: int) -> bool:

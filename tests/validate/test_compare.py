@@ -1,5 +1,6 @@
 import itertools
 import math
+import re
 import tracemalloc
 from fractions import Fraction
 
@@ -87,6 +88,24 @@ def spoilt(where, value):
 def test_the_pattern_names_the_likely_mistake(actual, expected, hint):
     (given,) = compare("dst", actual, expected, EXACT).hints
     assert hint in given
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
+def test_rounding_earns_a_tolerance_that_passes_it_and_no_real_mistake(scale):
+    terms = (np.random.default_rng(1).standard_normal((300, 2000)) * scale).astype("f4")
+    actual, expected = terms.cumsum(1)[:, -1].copy(), terms.sum(1, dtype="f8")
+    (hint,) = compare("sums", actual, expected, Tolerance(ulp=4)).hints
+    offered = Tolerance(**{key: float(n) for key, n in re.findall(r"(.tol) = ([-e\d]+)", hint)})
+    assert compare("sums", actual, expected, offered) is None
+    for wrong in (actual[7] - terms[7, 0], np.nan, np.inf):
+        actual[7] = wrong
+        assert compare("sums", actual, expected, offered).count == 1
+        assert not compare("sums", actual, expected, Tolerance(ulp=4)).hints
+
+
+def test_a_huge_marker_makes_no_mistake_look_like_rounding():
+    actual, expected = (np.array([1e30] * 9 + [last], "f4") for last in (3, 4))
+    assert not compare("distance", actual, expected, Tolerance(ulp=4)).hints
 
 
 def test_noise_earns_no_hint():
