@@ -1,8 +1,10 @@
 """A program's reference.py: its cases, and its word on a result."""
 
 import inspect
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -119,6 +121,14 @@ class Reference:
         manifest = self.manifest
         return key == "large" and key not in (*manifest.buffers, *manifest.params)
 
+    def _located(self, name: str, value: object) -> object:
+        """A case's file is the same from whichever folder the command is given."""
+        if name not in self.manifest.buffers or not isinstance(value, str | os.PathLike):
+            return value
+        folder = self.program.folder
+        places = (folder / value, folder.parent.parent / value, Path(value))
+        return next(filter(os.path.exists, places), places[0])
+
     def _jobs(
         self,
         frames: list[Mapping[str, Any]],
@@ -132,7 +142,7 @@ class Reference:
         for frame in frames:
             with self.script.running("cases()"):
                 given = {
-                    str(name): value() if callable(value) else value
+                    str(name): self._located(str(name), value() if callable(value) else value)
                     for name, value in frame.items()
                     if not self._is_mark(name)
                 }

@@ -184,3 +184,12 @@ def test_going_without_a_reference_function_must_be_said(program_of):
     assert Reference(forgotten).can_judge
     with pytest.raises(BadInput, match="reference = None"):
         judge(forgotten)
+
+
+def test_a_cases_file_lies_beside_it_or_in_the_project(program_of):
+    text = "def cases(rng):\n    yield {'src': 'a.csv'}\n    yield {'src': 'b.csv'}\n"
+    program = program_of(SCALE, text)
+    root = program.folder.parent.parent
+    for path, number in ((program.folder / "a.csv", 1), (root / "a.csv", 2), (root / "b.csv", 3)):
+        path.write_text(f"{number}\n")
+    assert [case.frames[0].arrays["src"][0] for case in Reference(program).cases()] == [1, 3]
