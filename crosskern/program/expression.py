@@ -57,7 +57,9 @@ def parse_list(text: str) -> tuple[Expression, ...]:
     try:
         tree = ast.parse(" ".join(text.split()).replace("#", "?"), mode="eval").body
     except (SyntaxError, ValueError, MemoryError, RecursionError):
-        raise BadInput(f"cannot read the expression '{text}'", _GRAMMAR) from None
+        foreign = next((sign for sign in text if not sign.isascii()), "")
+        hint = f"'{foreign}' is not an ASCII sign: type it again" if foreign else _GRAMMAR
+        raise BadInput(f"cannot read the expression '{text}'", hint) from None
     return tuple(map(_convert, tree.elts if isinstance(tree, ast.Tuple) else [tree]))
 
 

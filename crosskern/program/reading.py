@@ -19,6 +19,10 @@ _CHOICES: Any = Annotated[tuple[int, ...], Meta(min_length=1, max_length=4096)] 
 
 def read_manifest(path: Path) -> Manifest:
     document = Document(path)
+    if isinstance(document.table.get("steps"), dict):
+        raise document.error(
+            ("steps",), "'steps' is a list of tables", "write [[steps]] above each"
+        )
     written = document.convert(document.table, schema.Manifest)
     scope = Scope(document)
     params = {name: _param(scope, name, entry) for name, entry in written.params.items()}

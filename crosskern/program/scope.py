@@ -84,10 +84,9 @@ class Scope:
 
     def read_type(self, text: str) -> tuple[Element, tuple[Expression, ...]]:
         """An element and a shape whose names are yet to be checked."""
-        if not (found := _TYPE.match(text)):
-            raise BadInput(
-                f"'{text}' is not a type with a shape", 'write it as "f32[height, width]"'
-            )
+        if not (found := _TYPE.match(text)) or "[" in found[2]:
+            hint = 'write it as "f32[height, width]", or one number as "f32[1]"'
+            raise BadInput(f"'{text}' is not a type with a shape", hint)
         shape = tuple(map(self.expand, expression.parse_list(found[2])))
         if not 1 <= len(shape) <= MOST_AXES:
             raise BadInput(

@@ -7,6 +7,7 @@ from crosskern.config import Key
 from crosskern.errors import BadInput, suggest
 from crosskern.program import schema
 from crosskern.program.buffers import require_counter
+from crosskern.program.element import ELEMENTS
 from crosskern.program.expression import Call, Expression
 from crosskern.program.manifest import (
     Argument,
@@ -101,4 +102,7 @@ def _argument(
             return ParamArgument(name)
         case None if name.isidentifier():
             raise BadInput(f"unknown name '{name}'", suggest(name, scope.kinds))
+        case None if name.partition("[")[0] in ELEMENTS:
+            hint = f'local memory is written {{ local = "{name}" }}; a buffer goes by its name'
+            raise BadInput(f"'{name}' is a type, not an argument", hint)
     return IntArgument(scope.read(entry, allowed))
