@@ -84,7 +84,9 @@ def _remedy(cuda: Cuda, need_nvcc: bool) -> str:
     install = f"install a CUDA {major} toolkit and set CUDA_HOME to its folder"
     if major == 13 or (major == 12 and not need_nvcc):  # CUDA 12's wheels hold no nvcc
         extra = f"cuda{major}"
-        install = f"install crosskern's {extra} extra (pip install '.[{extra}]'), or {install}"
+        install = (
+            f"install crosskern's {extra} extra (pip install 'crosskern[{extra}]'), or {install}"
+        )
     if ONLY_THIS in os.environ:
         install += f"; only ${ONLY_THIS} was searched"
     if major < 13:
