@@ -38,7 +38,7 @@ def compare(root: Path, work: Path, rtt_ms: int) -> None:
         server = stack.enter_context(ssh_server("openssh"))
         end = stack.enter_context(proxy(server, rtt_ms=rtt_ms)) if rtt_ms else server
         shared = stack.enter_context(
-            shared_connection(server, end.port, "-oCiphers=aes128-gcm@openssh.com")
+            shared_connection(server, end.port, ["-oCiphers=aes128-gcm@openssh.com"])
         )
         rsync = ["rsync", "-aW", "--delete", "-e", " ".join(["ssh", *shared])]
         copy = partial(subprocess.run, [*rsync, f"board:{root}/", work / "rsync"], check=True)
