@@ -63,17 +63,22 @@ def edit(path: Path, kind: str) -> None:
 
 
 class ByHand:
-    """With `shared`, rsync and ssh over a ControlMaster; else scp and ssh."""
+    """`way` is "rsync" (over a ControlMaster), "scp", or "plain scp" for ssh's own defaults."""
 
-    def __init__(self, stack: ExitStack, root: Path, server, port: int, *, shared: bool) -> None:
+    def __init__(self, stack: ExitStack, root: Path, server, port: int, way: str) -> None:
         self.root, self._built = root, root / "build/local/equalize"
-        if shared:
+        if way == "rsync":
             options = stack.enter_context(shared_connection(server, port, QUICKEST))
             self._copy = ["rsync", "--whole-file", "-pI", "-e", " ".join(["ssh", *options])]
-        else:
+        elif way == "scp":
             options = [*ssh_options(server, port), *QUICKEST]
             self._copy = ["scp", "-O", *options]
+        else:
+            options = ssh_options(server, port)
+            self._copy = ["scp", *options]
         self._ssh = ["ssh", "-n", *options, "board"]
+
+    def warm_up(self) -> None:
         self.copy("src.npy", "board:")
         self.loop("a comment")
 

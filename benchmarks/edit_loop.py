@@ -9,7 +9,7 @@ from benchmarks.by_hand import ByHand, edit, equalize_project, start_lab
 from benchmarks.network import KINDS, medians
 from tests.support.ssh import proxy
 
-ROWS = {5: {"a comment": 7, "new code": 3}, 40: {"a comment": 5}}  # repeats, by round trip
+ROWS = {5: {"a comment": 7, "new code": 3}, 40: {"a comment": 3}}  # repeats, by round trip
 
 
 def loop(root: Path, at: str, kind: str) -> None:
@@ -18,22 +18,26 @@ def loop(root: Path, at: str, kind: str) -> None:
 
 
 def main() -> None:
-    print("| round trip, ms | edit | by hand, ms | fabric, ms | ratio | openssh, ms | ratio |")
-    print(f"{'| --- ' * 7}|")
+    print(
+        "| round trip, ms | edit | plain scp, ms | tuned scp, ms | fabric, ms | ratios |"
+        f" openssh, ms | ratios |\n{'| --- ' * 8}|"
+    )
     with ExitStack() as stack:
         top, server = start_lab(stack)
         own = equalize_project(top / "by-hand")
         roots = [equalize_project(top / kind, kind) for kind in KINDS]
         for rtt, edits in ROWS.items():
             link = stack.enter_context(proxy(server, rtt_ms=rtt))
-            loops = [ByHand(stack, own, server, link.port, shared=False).loop]
-            loops += (partial(loop, root, link.at) for root in roots)
-            for each in loops[1:]:
-                each("a comment")
+            peers = [ByHand(stack, own, server, link.port, way) for way in ("plain scp", "scp")]
+            peers[1].warm_up()
+            for root in roots:
+                loop(root, link.at, "a comment")
+            loops = [*(peer.loop for peer in peers), *(partial(loop, r, link.at) for r in roots)]
             for kind, repeats in edits.items():
-                peer, *ours = medians([partial(each, kind) for each in loops], repeats)
-                cells = " | ".join(f"{ms:,.0f} | {peer / ms:.1f}x" for ms in ours)
-                print(f"| {rtt} | {kind} | {peer:,.0f} | {cells} |", flush=True)
+                plain, tuned, *ours = medians([partial(each, kind) for each in loops], repeats)
+                cells = [f"{plain:,.0f}", f"{tuned:,.0f}"]
+                cells += (f"{ms:,.0f} | {plain / ms:.1f}x, {tuned / ms:.1f}x" for ms in ours)
+                print(f"| {rtt} | {kind} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -46,7 +46,8 @@ def main() -> None:
         roots = [equalize_project(top / kind, kind) for kind in KINDS]
         for rtt in (0, 5):
             link = stack.enter_context(proxy(server, rtt_ms=rtt))
-            by_hand = ByHand(stack, own, server, link.port, shared=True)
+            by_hand = ByHand(stack, own, server, link.port, "rsync")
+            by_hand.warm_up()
             connect = partial(crosskern.connect, "local", at=link.at)
             boards = [stack.enter_context(connect(project=root)) for root in roots]
             for board in boards:

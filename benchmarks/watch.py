@@ -44,7 +44,8 @@ def main() -> None:
         own, root = equalize_project(top / "by-hand"), equalize_project(top / "watched")
         for rtt in (5, 40):
             link = stack.enter_context(proxy(server, rtt_ms=rtt))
-            by_hand = ByHand(stack, own, server, link.port, shared=True)
+            by_hand = ByHand(stack, own, server, link.port, "rsync")
+            by_hand.warm_up()
             with watching(root, "--at", link.at, "--input", "src=src.npy") as verdict:
                 for kind, repeats in REPEATS.items():
                     turns = [partial(by_hand.loop, kind), partial(save, root, verdict, kind)]

@@ -6,6 +6,7 @@ Notes go to `log` at INFO, and every command that is run at DEBUG. The top layer
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 
 log = logging.getLogger("crosskern")
 
@@ -13,6 +14,9 @@ Advance = Callable[[int], None]
 Display = Callable[[str, int | None, str], AbstractContextManager[Advance]]
 
 displays: list[Display] = []  # like log handlers, installed by whoever owns the terminal
+
+# Python's own work, to be done once a compiler has been started. A thread would delay that start.
+while_compiling: ContextVar[Callable[[], object] | None] = ContextVar("chore", default=None)
 
 
 def working(what: str, total: int | None = None, unit: str = "") -> AbstractContextManager[Advance]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from crosskern.errors import BadInput, BuildFailed
-from crosskern.progress import log, working
+from crosskern.progress import log, while_compiling, working
 
 # These would slip the workstation's headers and libraries into a board's program.
 _LEAKS = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_RUN_PATH")
@@ -93,6 +93,8 @@ def run(file: Path, title: str) -> dict[Path, Printed]:
         ) as ninja,
     ):
         try:
+            if chore := while_compiling.get():
+                chore()
             for line in ninja.stdout or ():
                 lines.append(line)
                 if line.startswith(_STEP_DONE):

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 OnOutput = Callable[[bytes, bool], None]
 
+_FOR_JOBS = ("crosskern.data.jobs", "crosskern.pipeline.running")
+
 
 class Collected(Struct, frozen=True):
     run: Run
@@ -97,7 +99,7 @@ def run_kernel_program(
 
     # Importing takes as long as compiling an edit does, or as starting a program on the board.
     if not deployed:
-        head_start(target, program, lambda: import_module("crosskern.data.jobs"))
+        head_start(target, program, lambda: list(map(import_module, _FOR_JOBS)))
     from crosskern.pipeline.running import Runner
 
     with Runner(target, program, deployed=deployed) as runner:

@@ -28,13 +28,12 @@ from crosskern.pipeline.releasing import (
 from crosskern.pipeline.target import Target
 from crosskern.program.kinds import KernelProgram
 from crosskern.program.manifest import Manifest
-from crosskern.progress import log
+from crosskern.progress import log, while_compiling
 from crosskern.project import Program
 from crosskern.remote.inputs import Inputs
 from crosskern.remote.layout import workstation_user
 from crosskern.remote.release import Release
 from crosskern.remote.store import Command, Removed, Store
-from crosskern.transport.helpers import in_background
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -146,10 +145,10 @@ def head_start(target: Target, program: Program, meanwhile: Callable[[], object]
 
     look_ahead(target, shelf_of(program))
     if was_built(target, program):
-        done = in_background(meanwhile)
+        token = while_compiling.set(meanwhile)
         with suppress(CrosskernError):  # `bring_up` meets the same error.
             build(target, program)
-        done.result()
+        while_compiling.reset(token)
 
 
 def bring_up(

@@ -1,7 +1,9 @@
 """A whole command line: which shared flags hold for which task, and when it ends."""
 
 import atexit
+import gc
 import inspect
+import os
 import signal
 import sys
 import threading
@@ -81,6 +83,11 @@ class Line:
 
 
 _lines: list[Line] = []
+
+# Each of these is near a tenth of a short command's work: sweeping the heap on the way out, and
+# the threads that spin for a while after numpy is imported.
+atexit.register(gc.freeze)
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
 
 
 def perform(command: Command, context: Context, given: dict[str, Any]) -> None:
