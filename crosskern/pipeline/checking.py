@@ -19,7 +19,7 @@ from crosskern.errors import BadInput, BuildFailed, CrosskernError
 from crosskern.findings import Finding
 from crosskern.pipeline.target import Target
 from crosskern.pipeline.validating import Judge, is_written_once, kernels_for
-from crosskern.program.agreement import signature_findings
+from crosskern.program.agreement import signature_findings, swapped_arguments
 from crosskern.program.custom import CustomProgram
 from crosskern.program.element import INT
 from crosskern.program.expression import names
@@ -113,6 +113,8 @@ def check(
             _sanitize(program, lambda tool, kind: examiner("cuda").with_sanitizer(tool, kind))
         )
     examinations = [replace(each, left_out=(*each.left_out, *large)) for each in examinations]
+    if any(found.severity == "error" for each in examinations for found in each.findings):
+        findings += (found for api in apis for found in swapped_arguments(program, api))
     checked = _together(findings, examinations)
     nothing_ran = not blocked and not checked.error and not any(e.cases for e in examinations)
     if nothing_ran and (first := examinations[0]).checker == oclgrind.NAME:

@@ -16,12 +16,14 @@ from crosskern.program.manifest import (
     IntArgument,
     LocalArgument,
     Manifest,
+    ParamArgument,
     Step,
 )
-from crosskern.program.signature import Parameter, Signature, kernel_signatures
+from crosskern.program.signature import Parameter, Signature, definitions, kernel_signatures
 from crosskern.text import read_text
 
 MOST_KERNEL_BYTES = 4 << 20
+_REORDER = "put 'args' in the kernel's order"
 
 
 def check_signatures(program: KernelProgram, api: Api) -> None:
@@ -32,14 +34,14 @@ def check_signatures(program: KernelProgram, api: Api) -> None:
 
 
 def signature_findings(program: KernelProgram, api: Api) -> list[Finding]:
-    """The evidence of each is the step's `file:line`, then the kernel's."""
+    """The evidence of each starts with the `file:line` to mend."""
     path = program.kernel_file(api)
     assert path
     text = read_text(path, MOST_KERNEL_BYTES)
     signatures = kernel_signatures(text)
     # Only the compiler knows of kernels that come from a header or a macro.
     may_hide = re.search(r'#\s*include\s*"|##', text)
-    findings: list[Finding] = []
+    findings = list(_overridden(program.manifest, text, shown(path)))
     for step in program.manifest.launches(api):
         if signature := signatures.get(step.kernel):
             place = f"{shown(path)}:{signature.line}"
@@ -49,6 +51,47 @@ def signature_findings(program: KernelProgram, api: Api) -> list[Finding]:
             fix = suggest(step.kernel, signatures)
             findings.append(Finding("unknown-kernel", "error", summary, (step.where,), fix))
     return findings
+
+
+def swapped_arguments(program: KernelProgram, api: Api) -> list[Finding]:
+    """Names given in one another's places. That may be meant, so tell only after a failure."""
+    path = program.kernel_file(api)
+    assert path
+    signatures = kernel_signatures(read_text(path, MOST_KERNEL_BYTES))
+    steps = list(program.manifest.launches(api))
+    findings = []
+    for step in steps:
+        signature = signatures.get(step.kernel)
+        # A kernel that runs twice often swaps its buffers or its axes on purpose.
+        if not signature or sum(other.kernel == step.kernel for other in steps) > 1:
+            continue
+        given = [_name(arg) for arg in step.args if not isinstance(arg, LocalArgument)]
+        taken = [each.name for each in signature.parameters or () if each.space != "local"]
+        pairs = [(a, b) for a, b in zip(given, taken, strict=False) if a != b]
+        if crossed := [(a, b) for a, b in pairs if a in taken and b in given]:
+            told = " and ".join(f"'{a}' as its '{b}'" for a, b in crossed)
+            evidence = (step.where, f"{shown(path)}:{signature.line}")
+            summary = f"kernel '{step.kernel}' is given {told}"
+            findings.append(Finding("argument-order", "warning", summary, evidence, _REORDER))
+    return findings
+
+
+def _name(argument: BufferArgument | ParamArgument | IntArgument) -> str:
+    return show(argument.value) if isinstance(argument, IntArgument) else argument.name
+
+
+def _overridden(manifest: Manifest, text: str, file: str) -> Iterator[Finding]:
+    """The kernel would keep its own number while the launch follows the tune value."""
+    for each in definitions(text):
+        choices = manifest.tune.get(each.name, ())
+        if not each.conditions and any(str(choice) != each.value for choice in choices):
+            yield Finding(
+                "tune-redefined",
+                "error",
+                f"the kernel defines {each.name} itself, so the values in [tune] never reach it",
+                (f"{file}:{each.line}",),
+                f"remove the line, or put it between #ifndef {each.name} and #endif",
+            )
 
 
 def _compare(
@@ -78,7 +121,7 @@ def _compare(
                 f"kernel '{step.kernel}' ({place}) takes '{parameter.name}' as "
                 f"{parameter.type}{star}, and the step gives {given}",
                 evidence,
-                "put 'args' in the kernel's order, and give both the same type",
+                f"{_REORDER}, and give both the same type",
             )
 
 

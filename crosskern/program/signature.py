@@ -1,6 +1,7 @@
 """Kernels' names and parameters, read from their source without a compiler."""
 
 import re
+from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
@@ -44,12 +45,36 @@ class Signature(Struct, frozen=True):
     parameters: tuple[Parameter, ...] | None  # None where the preprocessor decides them
 
 
+class Definition(Struct, frozen=True):
+    """A macro without parameters. `conditions` are the open ones, as `ifndef TILE`."""
+
+    name: str
+    value: str
+    line: int
+    conditions: tuple[str, ...]
+
+
 def code_only(text: str) -> str:
     """No comments or strings, and each directive cut to `#`. Lines keep their numbers."""
     return _NOISE.sub(
         lambda found: ("#" if found[0].lstrip()[0] == "#" else " ") + "\n" * found[0].count("\n"),
         text,
     )
+
+
+def definitions(text: str) -> Iterator[Definition]:
+    conditions: list[str] = []
+    lines = zip(text.split("\n"), code_only(text).split("\n"), strict=True)
+    for number, (line, code) in enumerate(lines, 1):
+        if not code.lstrip().startswith("#"):
+            continue
+        match code_only(line.partition("#")[2]).split():
+            case [word, *rest] if word.startswith("if"):
+                conditions.append(" ".join((word, *rest)))
+            case ["endif", *_]:
+                del conditions[-1:]
+            case ["define", name, *value] if name.isidentifier():
+                yield Definition(name, " ".join(value), number, tuple(conditions))
 
 
 def kernel_signatures(text: str) -> dict[str, Signature]:

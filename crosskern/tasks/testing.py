@@ -1,12 +1,14 @@
 """The `test` task."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from crosskern.errors import BadInput, BuildFailed, Unreachable
 from crosskern.tasks.command import program_task
+from crosskern.tasks.flags import pairs
 from crosskern.tasks.outcome import Outcome, Record
-from crosskern.tasks.running import Timeout, prepare
+from crosskern.tasks.running import Timeout, prepare, refuse_inputs
 
 if TYPE_CHECKING:
     from crosskern.pipeline.target import Target
@@ -46,6 +48,7 @@ def test(
     program: "Program",
     *,
     junit: Annotated[str, "Also write the results as JUnit XML, as tests.xml."] = "",
+    set: Annotated[Sequence[str], "A tune value, as GROUP=128."] = (),
     seed: Annotated[int, "The seed for the cases' random data, as 7. Default 0."] = 0,
     case: Annotated[int, "Only the case of this number, as 2."] = 0,
     repeat: Annotated[int, "Runs of each case, to expose results that vary, as 20. Default 3."] = 3,
@@ -57,16 +60,20 @@ def test(
 
     from crosskern.pipeline.running import Runner
     from crosskern.pipeline.testing import try_cases, try_custom
+    from crosskern.pipeline.work import take_tune
     from crosskern.program.kinds import KernelProgram
 
     folder = target.project.root / "results" / target.board.name / f"{program.name}.test"
     shutil.rmtree(folder, ignore_errors=True)
-    tally = _Tally(target, program, folder, seed, report)
+    tally = _Tally(target, program, folder, seed, report, set)
     if isinstance(program, KernelProgram):
         with Runner(target, program) as runner:
+            for name in take_tune(runner, pairs("set", set)):
+                raise BadInput(f"'{name}' is not in [tune]", "the cases set every other value")
             for trial in try_cases(runner, seed=seed, only=case, repeat=repeat, timeout=timeout):
                 tally.add(trial, runner.device if runner.alive else None)
     else:
+        refuse_inputs(program, set)
         for trial in try_custom(target, program, folder, timeout):
             tally.add(trial, None)
     return tally.outcome()
@@ -76,17 +83,23 @@ class _Tally:
     """Keeps the words of each case and lets its data go."""
 
     def __init__(
-        self, target: "Target", program: "Program", folder: Path, seed: int, report: bool
+        self,
+        target: "Target",
+        program: "Program",
+        folder: Path,
+        seed: int,
+        report: bool,
+        tune: Sequence[str],
     ) -> None:
         self._target, self._program, self._folder = target, program, folder
-        self._seed, self._report = seed, report
+        self._seed, self._report, self._tune = seed, report, tune
         self._cases: list[dict[str, Any]] = []
         self._lines: list[str] = []
+        self._errors: dict[str, int] = {}  # the first case that each one stopped
         self._device: Device | None = None
         self._digest = 0
 
     def add(self, trial: "Trial", device: "Device | None") -> None:
-        from crosskern.errors import BuildFailed, Unreachable
         from crosskern.tasks.verdicts import verdict_fields, with_report
 
         self._device = self._device or device
@@ -102,14 +115,17 @@ class _Tally:
                 told = with_report(told, self._target, self._program, judged, folder, [note])
         text = told.text + (f"\nrerun: {self._rerun(trial.number)}" if trial.exit_code else "")
         alone = judged and judged.verdict.opinion and not self._lines
-        if trial.status != "passed" or self._report or alone:
+        if same := trial.error and self._errors.get(trial.text):
+            self._lines.append(f"  case {trial.number} failed in the same way as case {same}")
+        elif trial.status != "passed" or self._report or alone:
             self._lines.append("  " + text.replace("\n", "\n    "))
+        if trial.error:
+            self._errors.setdefault(trial.text, trial.number)
         ending = {"exit_code": trial.exit_code, "seconds": trial.seconds, "text": text}
         self._cases.append({"case": trial.number, "status": trial.status, **ending, **told.fields})
 
     def outcome(self) -> Outcome:
-        from crosskern.errors import BadInput
-        from crosskern.tasks.verdicts import place
+        from crosskern.tasks.verdicts import place, suspects
 
         target, device, name = self._target, self._device, self._program.name
         statuses = [case["status"] for case in self._cases]
@@ -128,7 +144,10 @@ class _Tally:
         if device:
             fields |= {"device": device.name, "driver": device.driver}
         exit_code = max(case["exit_code"] for case in self._cases)
-        return Outcome("\n".join([f"{name}{where}: {counts}", *self._lines]), fields, exit_code)
+        lines = [f"{name}{where}: {counts}", *self._lines]
+        if any(case["exit_code"] in (1, 5) for case in self._cases):
+            lines += suspects(target, self._program)
+        return Outcome("\n".join(lines), fields, exit_code)
 
     def _rerun(self, number: int) -> str:
         import shlex
@@ -143,4 +162,5 @@ class _Tally:
             "case": str(number),
         }
         words = (word for flag, value in chosen.items() if value for word in (f"--{flag}", value))
-        return shlex.join(["invoke", "test", *words])
+        tune = (word for setting in self._tune for word in ("--set", setting))
+        return shlex.join(["invoke", "test", *words, *tune])

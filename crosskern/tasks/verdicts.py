@@ -19,6 +19,17 @@ def place(board: str, device: str | None, api: str, emulated: bool) -> str:
     )
 
 
+def suspects(target: "Target", program: "Program") -> list[str]:
+    """What in the manifest may explain a failure."""
+    from crosskern.program.agreement import swapped_arguments
+    from crosskern.program.kinds import KernelProgram
+
+    if not isinstance(program, KernelProgram):
+        return []
+    found = swapped_arguments(program, target.api_for(program))
+    return [f"  hint: {each.evidence[0]}: {each.summary}: {each.fix}" for each in found]
+
+
 def verdict_fields(judged: "Judged") -> dict[str, Any]:
     verdict = judged.verdict
     return {

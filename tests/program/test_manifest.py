@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from crosskern.errors import BadInput
-from crosskern.program.agreement import check_signatures, signature_findings
+from crosskern.program.agreement import check_signatures, signature_findings, swapped_arguments
 from crosskern.program.binding import bind
 from crosskern.program.element import ELEMENTS
 from crosskern.program.job import Device
@@ -93,6 +93,23 @@ def test_a_mistake_is_named_with_its_line(program, old, new, line, words):
         check_signatures(program(old, new), "opencl")
     assert raised.value.where == f"program.toml:{line}"
     assert words in str(raised.value)
+
+
+def test_a_kernel_may_not_override_a_tune_value(program):
+    made = program()
+    harmless = "/*\n#define GROUP 1\n*/\n#ifndef GROUP\n#define GROUP 2\n#endif\n"
+    Path("kernel.cl").write_text(f"{harmless}# define GROUP 64 // ours\n{KERNEL}")
+    [found] = signature_findings(made, "opencl")
+    assert (found.code, found.evidence) == ("tune-redefined", ("kernel.cl:7",))
+
+
+def test_swapped_arguments_are_suspected_unless_the_kernel_runs_twice(program):
+    assert swapped_arguments(program(), "opencl") == []
+    text = MANIFEST.replace('"width", "height", "gain"', '"height", "width", "gain"')
+    [found] = swapped_arguments(program(text=text), "opencl")
+    assert "'height' as its 'width' and 'width' as its 'height'" in found.summary
+    twice = text + MANIFEST[MANIFEST.index("[[steps]]") :]
+    assert swapped_arguments(program(text=twice), "opencl") == []
 
 
 def test_files_as_editors_save_them_read_alike(program):

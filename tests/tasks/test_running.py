@@ -112,6 +112,16 @@ def test_a_sequence_carries_state_and_keeps_the_frames_that_finished(project):
 
 
 @pytest.mark.slow
+def test_test_takes_a_tune_value_and_tells_one_error_once(scale):
+    refused = scale.invoke("test", "--board", "local", "--set", "GROUP=100000", code=None)
+    assert refused.code
+    assert "100000" in refused.output.replace(",", "")
+    edit(scale, "kernels/scale/reference.py", '"dst"', '"dts"')
+    told = scale.invoke("test", "--set", "GROUP=8", code=2).stdout
+    assert (told.count("'dts'"), told.count("--case 1 --set GROUP=8")) == (1, 1)
+    assert "case 2 failed in the same way as case 1" in told
+
+
 def test_test_goes_through_every_program_and_writes_junit(scale):
     add(scale, "total", TOTAL)
     edit(scale, "kernels/scale/reference.py", "src * float(gain)", "src * 2.0")
