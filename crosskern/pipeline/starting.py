@@ -10,7 +10,7 @@ from crosskern.places import BUNDLED, shown
 from crosskern.program.agreement import MOST_KERNEL_BYTES
 from crosskern.program.drafting import draft_manifest
 from crosskern.program.kinds import KERNEL_FILES
-from crosskern.program.signature import code_only, kernel_signatures
+from crosskern.program.signature import code_only
 from crosskern.project import NAME, Project
 from crosskern.text import read_text
 
@@ -67,12 +67,9 @@ def _starter(project: Project, name: str) -> dict[Path, str | bytes]:
 
 def _drafted(project: Project, name: str, kernel: Path) -> Files:
     text = read_text(kernel, MOST_KERNEL_BYTES)
-    code, signatures = code_only(text), kernel_signatures(text)
-    file = KERNEL_FILES["cuda" if "__global__" in code else "opencl"]
+    file = KERNEL_FILES["cuda" if "__global__" in code_only(text) else "opencl"]
     try:
-        if not signatures:
-            raise BadInput("there is no __kernel or __global__ function in it")
-        draft = draft_manifest(signatures.values(), bool(re.search(r"extern\s+__shared__", code)))
+        draft = draft_manifest(text)
     except BadInput as error:
         error.where = shown(kernel)
         raise

@@ -2,6 +2,7 @@ import tomllib
 
 import pytest
 
+from crosskern.pipeline.starting import new_program
 from crosskern.program.agreement import signature_findings
 from crosskern.project import Project
 
@@ -46,6 +47,29 @@ def test_a_cuda_kernel_is_drafted_too(project):
     assert (program.apis, signature_findings(program, "cuda")) == (("cuda",), [])
     [image] = program.manifest.buffers.values()
     assert (image.role, image.type) == ("inout", "u8[rows, cols]")
+
+
+@pytest.mark.parametrize(
+    ("head", "group", "tune"),
+    [
+        ("#ifndef T\n#define T 8\n#endif", ["T", 4], {"T": [8]}),
+        ("#define T 8 // fixed", [8, 4], None),
+        ("#define T (4 + 4)\n#define GROUP 3", ["GROUP_", 1], {"GROUP_": [64, 32, 128]}),
+    ],
+)
+def test_bounds_checks_give_the_grid_and_a_tile_the_group(project, head, group, tune):
+    body = """
+        __kernel void product(int M, int N, int K, __global const float *A, __global float *C)
+        {
+            __local float tile[4][T];
+            int col = get_global_id(0), row = get_global_id(1);
+            if (row < M && col < N) C[row * N + col] = A[row * K];
+        }"""
+    new_program(Project(project.root), "k", project.write("k.cl", head + body))
+    drafted = tomllib.loads((project.root / "kernels/k/program.toml").read_text())
+    [step] = drafted["steps"]
+    assert (step["global"], step["local"], drafted.get("tune")) == (["N", "M"], group, tune)
+    assert signature_findings(Project(project.root).program("k"), "opencl") == []
 
 
 def test_what_cannot_be_made_leaves_nothing(project):
