@@ -70,13 +70,15 @@ def supervise(
     collecting: bool = False,
     locked: bool = True,
 ) -> Command:
+    choice = {"CROSSKERN_DEVICE": target.device} if target.device else {}
+    choice |= {"CROSSKERN_ALLOW_CPU": "1"} if target.emulated else {}
     arguments = supervisor_arguments(
         f"{store.folder}/work",
         argv,
         sent=f"{deployment.folder}/{SENT}",
         lock=store.lock if locked else "",
         holder=holder(target, deployment.record.executable),
-        env={**environment(target, deployment), **env},
+        env={**environment(target, deployment), **choice, **env},
         timeout=timeout,
         collect=collecting,
     )

@@ -30,19 +30,23 @@ static int named(const char *wanted, const ck_device *devices, int count)
 int ck_choose_device(ck_runtime *rt, const crosskern_options *options, const ck_device *devices,
                      int count)
 {
-    if (options->device && *options->device) {
-        int index = named(options->device, devices, count);
+    /* The variables let `exec` choose for an application that has no flags of its own. */
+    const char *wanted = options->device, *allow_cpu = getenv("CROSSKERN_ALLOW_CPU");
+    if (!(wanted && *wanted) && !options->context && !options->queue)
+        wanted = getenv("CROSSKERN_DEVICE");
+    if (wanted && *wanted) {
+        int index = named(wanted, devices, count);
         if (index >= 0)
             return index;
         ck_fail(rt, CROSSKERN_BAD_ARGUMENT,
                 "no %s device matches '%s'\nhint: give part of one of these names, or its index",
-                rt->backend->name, options->device);
+                rt->backend->name, wanted);
         return refuse(rt, devices, count);
     }
     for (int i = 0; i < count; i++)
         if (devices[i].is_gpu)
             return i;
-    if (options->allow_cpu || rt->program->board.any_device)
+    if (options->allow_cpu || rt->program->board.any_device || (allow_cpu && *allow_cpu == '1'))
         return 0;
     ck_fail(rt, CROSSKERN_NO_DEVICE,
             "%s shows no GPU, and the board's profile expects one\n"
