@@ -3,13 +3,12 @@
 import os
 import subprocess
 import sys
-import tempfile
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from benchmarks.network import RTT_MS, medians, ssh_options
-from tests.support.ssh import SERVERS, proxy, ssh_server
+from benchmarks.network import RTT_MS, medians, on_each_server, ssh_options
+from tests.support.ssh import proxy, ssh_server
 
 REPEATS = 5
 # What people run instead, in one login. It needs these tools on the board, and runs no kernel.
@@ -43,9 +42,7 @@ def main() -> None:
         "| server | round trips | received, KiB | first doctor, ms | doctor, ms | probe, ms "
         f"| ldd, ms | ssh with clinfo, ldd and dmesg, ms |\n{'| --- ' * 8}|"
     )
-    for name in SERVERS:
-        with ExitStack() as stack:
-            compare(name, Path(stack.enter_context(tempfile.TemporaryDirectory())), stack)
+    on_each_server(compare)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import threading
 import time
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 
 from crosskern.transport import connect
 from tests.support.ssh import SERVERS, proxy, ssh_server
@@ -31,6 +32,13 @@ def shared_connection(server, port: int, options=()):
             yield shared
         finally:
             subprocess.run(["ssh", *shared, "-Oexit", "board"], capture_output=True)
+
+
+def on_each_server(compare) -> None:
+    """Calls `compare(name, folder, stack)` with a new folder, and unwinds the stack after each."""
+    for name in SERVERS:
+        with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+            compare(name, Path(folder), stack)
 
 
 def medians(actions, repeats: int, pause: float = 0) -> list[float]:

@@ -8,16 +8,15 @@ import filecmp
 import os
 import random
 import subprocess
-import tempfile
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
-from benchmarks.network import KINDS, RTT_MS, medians, shared_connection
+from benchmarks.network import KINDS, RTT_MS, medians, on_each_server, shared_connection
 from crosskern.pipeline.deploying import deploy
 from crosskern.pipeline.workspace import Workspace
 from crosskern.project import Project
-from tests.support.ssh import SERVERS, proxy, ssh_server
+from tests.support.ssh import proxy, ssh_server
 
 FILES = 300
 
@@ -63,9 +62,7 @@ def main() -> None:
     columns = ("rsync", "rsync, hashed and synced", *KINDS)
     print("| server | files | " + " | ".join(f"{name}, ms" for name in columns) + " |")
     print(f"{'| --- ' * 6}|")
-    for name in SERVERS:
-        with ExitStack() as stack:
-            compare(name, Path(stack.enter_context(tempfile.TemporaryDirectory())), stack)
+    on_each_server(compare)
 
 
 if __name__ == "__main__":

@@ -4,13 +4,12 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from benchmarks.network import RTT_MS, medians, shared_connection
-from tests.support.ssh import SERVERS, proxy, ssh_server
+from benchmarks.network import RTT_MS, medians, on_each_server, shared_connection
+from tests.support.ssh import proxy, ssh_server
 
 
 def compare(name: str, root: Path, stack: ExitStack) -> None:
@@ -40,9 +39,7 @@ def compare(name: str, root: Path, stack: ExitStack) -> None:
 def main() -> None:
     print("| server | test binary | scp and ssh, multiplexed, add, ms | the runner adds, ms |")
     print(f"{'| --- ' * 4}|")
-    for name in SERVERS:
-        with ExitStack() as stack:
-            compare(name, Path(stack.enter_context(tempfile.TemporaryDirectory())), stack)
+    on_each_server(compare)
 
 
 if __name__ == "__main__":

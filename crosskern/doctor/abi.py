@@ -24,7 +24,7 @@ class Abi(NamedTuple):
         """A program of this ABI that needs nothing."""
         arm = self.arch == "arm"
         floats = self.float_abi if arm else None
-        return Elf(32 if arm else 64, True, self.arch, "executable", 0, 0, floats, self.loader)
+        return Elf(32 if arm else 64, True, self.arch, "executable", floats, self.loader)
 
 
 ABIS = (

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from msgspec import Struct
-
 from crosskern.board import Api
 from crosskern.doctor.case import Case
 from crosskern.doctor.diagnosis import diagnose
@@ -12,6 +10,7 @@ from crosskern.doctor.environment import library_folders
 from crosskern.doctor.facts import Node
 from crosskern.doctor.launcher import private_fix
 from crosskern.doctor.linking import IMAGINED
+from crosskern.doctor.preparation import Preparation
 from crosskern.doctor.records import with_elf
 from crosskern.doctor.routes import (
     Route,
@@ -26,13 +25,6 @@ from crosskern.doctor.rules import binary, loading
 from crosskern.doctor.rules.wording import refuse
 from crosskern.elf import NotElf, read_elf_file
 from crosskern.text import printable
-
-
-class Preparation(Struct, frozen=True):
-    links: dict[str, str] = {}  # from a name in lib/ to a path on the board
-    files: dict[str, bytes] = {}
-    env: dict[str, str] = {}  # $RELEASE stands for the release's folder
-    notes: tuple[str, ...] = ()
 
 
 def imagined_release(executable: Path, files: Mapping[str, Path]) -> dict[str, Node]:

@@ -32,15 +32,15 @@ _MOST_VERSIONS = 0x8000  # a version's index has 15 bits
 _LONGEST_STRING = 1 << 20
 
 ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
-PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_GNU_STACK = 1, 2, 3, 0x6474E551
+PT_LOAD, PT_DYNAMIC, PT_INTERP = 1, 2, 3
 DT_NEEDED, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_STRSZ = 1, 4, 5, 6, 10
 DT_SONAME, DT_RPATH, DT_DEBUG, DT_BIND_NOW, DT_RUNPATH, DT_FLAGS = 14, 15, 21, 24, 29, 30
 DT_PLTRELSZ, DT_RELA, DT_RELASZ, DT_REL, DT_RELSZ, DT_PLTREL, DT_JMPREL = 2, 7, 8, 17, 18, 20, 23
 DT_GNU_HASH, DT_VERSYM, DT_FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB
 DT_VERDEF, DT_VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
 DF_BIND_NOW, DF_1_NOW, DF_1_NODEFLIB, DF_1_PIE = 0x8, 0x1, 0x800, 0x8000000
-PF_X, VER_FLG_BASE, VER_FLG_WEAK, VERSYM_HIDDEN = 1, 1, 2, 0x8000
-STB_LOCAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC = 0, 2, 2, 10
+VER_FLG_BASE, VER_FLG_WEAK, VERSYM_HIDDEN = 1, 2, 0x8000
+STB_LOCAL, STB_WEAK = 0, 2
 
 
 def read_elf(stream: IO[bytes], name: str = "the file", *, symbols: bool = False) -> Elf:
@@ -58,11 +58,9 @@ def read_elf_file(path: Path, *, symbols: bool = False) -> Elf:
 
 class _Segment(NamedTuple):
     type: int
-    flags: int
     offset: int
     address: int
     size: int
-    align: int
 
 
 class _Version(NamedTuple):
@@ -117,11 +115,8 @@ class _Reader:
             little_endian=self.order == "<",
             machine=_MACHINES.get(machine, f"machine {machine}"),
             kind=self.kind(file_type, interpreter),
-            flags=flags,
-            os_abi=self.ident[7],
             float_abi=_ARM_FLOAT_FLAGS.get(flags & 0x600) if machine == 40 else None,
             interpreter=interpreter,
-            dynamic=PT_DYNAMIC in by_type,
             soname=self.tag_string(DT_SONAME),
             needed=tuple(self.string(value) for tag, value in entries if tag == DT_NEEDED),
             rpath=self.tag_string(DT_RPATH),
@@ -129,8 +124,6 @@ class _Reader:
             bind_now=DT_BIND_NOW in self.tags
             or bool(self.tags.get(DT_FLAGS, 0) & DF_BIND_NOW or flags_1 & DF_1_NOW),
             no_default_libraries=bool(flags_1 & DF_1_NODEFLIB),
-            executable_stack=PT_GNU_STACK in by_type and bool(by_type[PT_GNU_STACK].flags & PF_X),
-            page_size=min((load.align for load in loads), default=0),
             loaded_size=max((load.offset + load.size for load in loads), default=0),
             versions_needed={library: tuple(names) for library, names in needs.items()},
             versions_defined=tuple(version.name for version in versions if not version.library),
@@ -154,10 +147,8 @@ class _Reader:
         if count and size != struct.calcsize(self.order + layout):
             raise self.damaged("its program headers have the wrong size")
         for row in self.many(offset, layout, count, "program headers"):
-            flags, (start, address, _, length) = (
-                (row[1], row[2:6]) if self.wide else (row[6], row[1:5])
-            )
-            self.segments.append(_Segment(row[0], flags, start, address, length, row[7]))
+            start, address, _, length = row[2:6] if self.wide else row[1:5]
+            self.segments.append(_Segment(row[0], start, address, length))
 
     def dynamic_entries(self, segment: _Segment) -> Iterator[tuple[int, int]]:
         count = segment.size // (16 if self.wide else 8)
@@ -215,9 +206,6 @@ class _Reader:
                     defined=section != 0 and not version.library,
                     weak=info >> 4 == STB_WEAK,
                     version=version.name,
-                    hidden=bool(mark & VERSYM_HIDDEN),
-                    library=version.library,
-                    function=info & 0xF in (STT_FUNC, STT_GNU_IFUNC),
                 )
 
     def symbol_count(self) -> int:

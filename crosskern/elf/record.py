@@ -20,9 +20,6 @@ class Symbol(Struct, frozen=True):
     defined: bool
     weak: bool = False
     version: str = ""
-    hidden: bool = False  # name@VERSION, not name@@VERSION: an unversioned import skips it
-    library: str = ""  # the file that an imported symbol's version is expected in
-    function: bool = False
 
 
 class Elf(Struct, frozen=True):
@@ -30,19 +27,14 @@ class Elf(Struct, frozen=True):
     little_endian: bool
     machine: str  # arm, aarch64, x86_64, i386, riscv, ...
     kind: Literal["executable", "library", "object", "other"]
-    flags: int = 0  # e_flags
-    os_abi: int = 0
     float_abi: FloatAbi | None = None  # only 32-bit ARM has two
     interpreter: str | None = None
-    dynamic: bool = False
     soname: str | None = None
     needed: tuple[str, ...] = ()
     rpath: str | None = None  # as stored: folders joined by colons
     runpath: str | None = None
     bind_now: bool = False
     no_default_libraries: bool = False  # -z nodefaultlib
-    executable_stack: bool = False
-    page_size: int = 0  # the least alignment of a loaded segment
     loaded_size: int = 0  # a file shorter than this was cut off
     versions_needed: dict[str, tuple[str, ...]] = {}  # by library; weak needs are left out
     versions_defined: tuple[str, ...] = ()

@@ -11,7 +11,8 @@ from crosskern.doctor.applying import CacheWouldChange, Journal, install_launche
 from crosskern.doctor.case import Case
 from crosskern.doctor.diagnosis import diagnose, helpful_launcher
 from crosskern.doctor.gathering import Request
-from crosskern.doctor.preparing import Preparation, imagined_release, prepare_release
+from crosskern.doctor.preparation import Preparation
+from crosskern.doctor.preparing import imagined_release, prepare_release
 from crosskern.doctor.routes import service, system_route
 from crosskern.doctor.rules import binary, board
 from crosskern.doctor.rules.wording import refuse

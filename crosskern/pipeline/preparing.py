@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
 from crosskern.artifact import Artifact
+from crosskern.doctor.preparation import Preparation
 from crosskern.elf import NotElf, read_elf_file
 from crosskern.pipeline.target import Target
 from crosskern.places import cache_folder, write_if_changed
@@ -17,23 +17,16 @@ from crosskern.places import cache_folder, write_if_changed
 _VERSION = 1
 
 
-class Prepared(Struct, frozen=True):
-    links: dict[str, str] = {}
-    files: dict[str, bytes] = {}
-    env: dict[str, str] = {}
-    notes: tuple[str, ...] = ()
-
-
 def prepared(
     target: Target, artifact: Artifact, env: Mapping[str, str], fingerprint: str
-) -> Prepared:
+) -> Preparation:
     """An edit that changes neither the binary's needs nor the board's libraries costs nothing."""
     binaries = {"": artifact.executable, **artifact.files}
     needs = {name: _needs(path) for name, path in binaries.items()}
     key = (_VERSION, ascii(fingerprint), artifact.api, target.board, target.device, env, needs)
     path = _folder(target) / hashlib.sha256(msgspec.json.encode(key)).hexdigest()
     with suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode(path.read_bytes(), type=Prepared)
+        return msgspec.json.decode(path.read_bytes(), type=Preparation)
     found = _ask_doctor(target, artifact, env)
     # A note that comes with nothing to do says that the board could not be examined.
     if found.links or found.env or not found.notes:
@@ -41,7 +34,7 @@ def prepared(
     return found
 
 
-def _ask_doctor(target: Target, artifact: Artifact, env: Mapping[str, str]) -> Prepared:
+def _ask_doctor(target: Target, artifact: Artifact, env: Mapping[str, str]) -> Preparation:
     """It imagines the release in a folder of its own, and reads the variables from the profile."""
     from crosskern.doctor.linking import IMAGINED
     from crosskern.pipeline.doctoring import prepare
@@ -54,7 +47,7 @@ def _ask_doctor(target: Target, artifact: Artifact, env: Mapping[str, str]) -> P
         Target(target.workspace, board, target.at, target.api, target.device, ""), artifact
     )
     settings = {name: value.replace(IMAGINED, "$RELEASE") for name, value in found.env.items()}
-    return Prepared(found.links, found.files, settings, found.notes)
+    return replace(found, env=settings)
 
 
 def forget_prepared(target: Target) -> None:

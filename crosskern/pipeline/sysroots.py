@@ -1,9 +1,9 @@
 """Pull the sysroot that a board's builds then use."""
 
 from collections.abc import Sequence
-from functools import cache
 
 from crosskern.build import machines
+from crosskern.build.sysroots import Sysroot
 from crosskern.errors import BadInput
 from crosskern.pipeline.target import Target
 from crosskern.remote.sysroot import Pulled, pull
@@ -12,7 +12,6 @@ from crosskern.remote.sysroot import Pulled, pull
 def pull_sysroot(target: Target, folders: Sequence[str] = (), skip: Sequence[str] = ()) -> Pulled:
     board, transport = target.board, target.transport
 
-    @cache
     def admit() -> None:
         loader = machines.interpreter(board)
         if transport.run('[ -e "$1" ]', loader).status:
@@ -29,3 +28,8 @@ def pull_sysroot(target: Target, folders: Sequence[str] = (), skip: Sequence[str
 
         forget(target)
     return pulled
+
+
+def lacking(target: Target, pulled: Pulled) -> list[str]:
+    """Which of stdio.h and crt1.o are absent."""
+    return Sysroot(pulled.folder, target.board).lacks_for_linking()

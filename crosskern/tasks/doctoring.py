@@ -87,7 +87,8 @@ def doctor(
     if undo:
         _alone("undo", {"fix": fix, "save": save})
         done = doctoring.undo(target)
-        return Outcome("\n".join(done) or "nothing to undo", {"findings": [], "done": done})
+        fields = {"findings": [], "done": done, "emulated": target.emulated}
+        return Outcome("\n".join(done) or "nothing to undo", fields)
     request = request_for(
         target,
         binary=binary,

@@ -22,14 +22,15 @@ def sysroot(
     """Pull the board's libraries and headers for the build to use; later, only what changed."""
     from msgspec.structs import asdict
 
-    from crosskern.pipeline.sysroots import pull_sysroot
+    from crosskern.pipeline.sysroots import lacking, pull_sysroot
 
     pulled = pull_sysroot(target, folder, skip)
-    lines = _in_words(pulled, target.board, target.emulated)
-    return Outcome("\n".join(lines), asdict(pulled))
+    lacks = lacking(target, pulled)
+    lines = _in_words(pulled, lacks, target.board, target.emulated)
+    return Outcome("\n".join(lines), {**asdict(pulled), "lacks": lacks})
 
 
-def _in_words(pulled: "Pulled", board: "Board", emulated: bool) -> Iterator[str]:
+def _in_words(pulled: "Pulled", lacks: list[str], board: "Board", emulated: bool) -> Iterator[str]:
     from crosskern.places import shown
 
     change = f"fetched {pulled.fetched:,} ({pulled.fetched_bytes / 1e6:.1f} MB)"
@@ -46,12 +47,12 @@ def _in_words(pulled: "Pulled", board: "Board", emulated: bool) -> Iterator[str]
             f"this account may not read {len(pulled.unreadable):,} of the board's files, "
             f"such as /{pulled.unreadable[0]}; log in as root to get them"
         )
-    if pulled.lacks:
+    if lacks:
         lacking = {"stdio.h": "libc headers", "crt1.o": "start files (crt1.o)"}
         yield (
-            f"the board has no {' and no '.join(map(lacking.__getitem__, pulled.lacks))}: zig "
-            "brings its own and can link against these libraries, but GCC and Clang need the "
-            "board's libc development package"
+            f"the board has no {' and no '.join(map(lacking.__getitem__, lacks))}: zig "
+            "brings its own and can link against these libraries; GCC and Clang will use their "
+            "own libc, which may be newer than the board's"
         )
     if key := "sysroot" if board.toolchain.sysroot else board.toolchain.sdk and "sdk":
         yield f"the build will not use it while the profile sets toolchain.{key}"

@@ -56,7 +56,7 @@ def test_reads_what_the_loader_needs(small):
     assert elf.versions_defined == ("SMALL_1.2",)
     symbols = {symbol.name: symbol for symbol in elf.symbols}
     assert (symbols["greet"].defined, symbols["greet"].version) == (True, "SMALL_1.2")
-    assert (symbols["puts"].defined, symbols["puts"].library) == (False, "libc.so.6")
+    assert (symbols["puts"].defined, symbols["puts"].version) == (False, "GLIBC_2.4")
 
 
 def test_needs_no_sections(small):

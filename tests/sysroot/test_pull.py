@@ -105,7 +105,7 @@ def test_pulls_what_a_build_needs_and_nothing_else(site, any_tools):
     pulled = site.pull()
     base = {"lib", *(f"{LIB}/lib{n}" for n in ("c.so.6", "c.so", "z.so.1.2", "z.so", "twin.so"))}
     assert site.names() == base | set(wanted)
-    assert (pulled.files, pulled.lacks) == (len(site.names()), [])
+    assert pulled.files == len(site.names())
     for name, content in {"libblas.so": "blas", "libz.so": "zlib", "libtwin.so": "zlib"}.items():
         assert (site.copy / LIB / name).read_text() == content
     assert (site.copy / LIB / "libc.so").read_text() == (
@@ -117,7 +117,7 @@ def test_pulls_what_a_build_needs_and_nothing_else(site, any_tools):
 
 def test_later_fetches_only_what_changed(site, any_tools):
     site.put({"usr/include/old/gone.h": "", "usr/include/kind/x.h": ""})
-    assert site.pull().lacks == ["stdio.h", "crt1.o"]
+    site.pull()
     untouched = (site.copy / LIB / "libc.so.6").stat()
     site.put({f"{LIB}/libz.so.1.2": "zlib 2", "usr/include/new/x.h": "new"})
     for folder in ("old", "kind"):

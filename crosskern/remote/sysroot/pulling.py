@@ -20,10 +20,6 @@ from crosskern.transport.base import Transport
 MOST_BYTES = 32 << 30
 _MOST_ROUNDS = 8
 _MOST_PLACES = 2000
-_NEEDED_BY_GCC = {
-    "stdio.h": ("usr/include", "usr/include/*-linux-*"),
-    "crt1.o": ("usr/lib*", "usr/lib/*-linux-*", "lib*"),
-}
 
 
 class Pulled(Struct, frozen=True):
@@ -33,7 +29,6 @@ class Pulled(Struct, frozen=True):
     fetched_bytes: int
     removed: int
     unreadable: list[str]
-    lacks: list[str]  # stdio.h and crt1.o, without which only zig can use it
     empty_folders: list[str]  # of those that the user named
     skip: list[str]
 
@@ -79,7 +74,6 @@ def pull(
         update.fetched_bytes,
         update.removed,
         unreadable,
-        [name for name, places in _NEEDED_BY_GCC.items() if not _has(folder, name, places)],
         [name for name in index.folders if not _holds_files(index, name)],
         index.skip,
     )
@@ -88,10 +82,6 @@ def pull(
 def _holds_files(index: Index, name: str) -> bool:
     real = links.resolve(links.inside("", name), index.links)
     return any(entry == real or entry.startswith(f"{real}/") for entry in index.entries)
-
-
-def _has(folder: Path, name: str, places: Sequence[str]) -> bool:
-    return any(any(folder.glob(f"{place}/{name}")) for place in places)
 
 
 def _check(folders: Sequence[str], skip: Sequence[str]) -> None:
@@ -121,6 +111,8 @@ class _Update:
     def run(self) -> None:
         """In rounds, as links can lead to more places, which hold more links."""
         index, stamp = self.index, self.tree.stamp
+        if not index.entries:  # Nothing can be up to date, so a refusal need not wait for a list.
+            self.admit()
         for _ in range(_MOST_ROUNDS):
             places = [*listing.PLACES, *index.beyond]
             with listing.start_listing(self.transport, self.root, places, index.skip) as process:
@@ -131,7 +123,7 @@ class _Update:
             if digest == index.listing_digest and not altered and not retry:
                 return
             found = listing.parse_listing(text)
-            if not self.began:
+            if index.entries and not self.began:
                 self.admit()
             self._apply(_reachable(found.files), altered)
             wanted = [links.inside("", name) for name in (*index.folders, *found.loader_folders)]
