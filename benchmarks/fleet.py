@@ -2,7 +2,7 @@
 
 Each side sends a new binary to every board, runs it and brings its output file back. crosskern's
 time is a whole `invoke deploy run` process, logins included. The binary is built beforehand, and
-uses no GPU. The boards are folders behind one server on this machine, so they share its cores.
+uses no GPU. The boards are folders behind servers on this machine, so they share its cores.
 """
 
 import argparse
@@ -18,8 +18,9 @@ from pathlib import Path
 
 from benchmarks.network import RTT_MS, ssh_options
 from tests.support.cli import UserProject
-from tests.support.ssh import SERVERS, proxy, ssh_server
+from tests.support.ssh import proxy, ssh_server
 
+FLEETS = {"openssh": [16, 64], "dropbear": [16]}
 PROGRAM = """
 #include <stdio.h>
 
@@ -98,7 +99,7 @@ def compare(name: str, counts: list[int], repeats: int) -> None:
     with ExitStack() as stack:
         lab = Lab(name, max(counts), stack)
         lab.edit(max(counts))
-        first = lab.timed(lab.ours, max(counts))
+        first = lab.timed(lab.ours, max(counts))  # The doctor examines each board once.
         print(f"| {name} | {max(counts)}, first contact | | | {first:.2f} | | |", flush=True)
         actions = (lab.by_hand, lambda count: lab.by_hand(count, shared=True), lab.ours)
         for count in counts:
@@ -113,15 +114,15 @@ def compare(name: str, counts: list[int], repeats: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--server", choices=SERVERS, default="openssh")
-    parser.add_argument("--boards", type=int, nargs="+", default=[16, 32, 64])
+    parser.add_argument("--boards", type=int, nargs="+", help="sizes of fleet, for both servers")
     parser.add_argument("--repeats", type=int, default=3, help="of fleets of up to 16")
     options = parser.parse_args()
     print(
         "| server | boards | scp, ssh, scp, s | with a ControlMaster, s | crosskern, s "
         f"| speed-up | ms a board |\n{'| --- ' * 7}|"
     )
-    compare(options.server, options.boards, options.repeats)
+    for name, counts in FLEETS.items():
+        compare(name, options.boards or counts, options.repeats)
 
 
 if __name__ == "__main__":
