@@ -49,13 +49,14 @@ class Tuned(Struct, frozen=True):
 
 def tune(runner: Runner, jobs: list[Job], *, budget: float, timeout: float, fresh: bool) -> Tuned:
     """The runner's own tune values stay as they are, and the rest are searched."""
-    target, program, began = runner.target, runner.program, time.monotonic()
+    target, program = runner.target, runner.program
     if not Reference(program).can_judge:
         raise BadInput(
             f"'{program.name}' has no reference, and only values that validate can win",
             "write cases() and reference() in its reference.py",
         )
     device = runner.device
+    began = time.monotonic()  # a first build, or an emulator's boot, is no part of the search
     text = " ".join(
         (kernel_source(program, device.api).text, *program.manifest.options[device.api])
     )

@@ -57,12 +57,14 @@ def statuses(record, name):
 
 @pytest.mark.slow
 def test_only_what_validates_wins_and_later_builds_use_it(project):
-    twice(project, "GROUP = [4]\n    MODE = [20000, 1, 2, 3, 4, 10]")
-    [tuned] = project.invoke("tune", "--board", "local", "--timeout", 1.5, "--json").records
-    expected = {20000: "fine", 1: "wrong", 2: "crashed", 3: "hung", 4: "wrong", 10: "fine"}
+    twice(project, "GROUP = [4]\n    MODE = [3000, 1, 2, 3, 4, 10]")
+    project.invoke("run", "--board", "local")  # PoCL compiles at the first launch, and keeps that
+    [current] = project.home.glob(".crosskern/*/*/programs/*/current")
+    release = current.read_text()
+    [tuned] = project.invoke("tune", "--timeout", 1, "--json").records
+    expected = {3000: "fine", 1: "wrong", 2: "crashed", 3: "hung", 4: "wrong", 10: "fine"}
     assert statuses(tuned, "MODE") == expected
-    releases = ".crosskern/*/*/programs/*/current"
-    assert not list(project.home.glob(releases))
+    assert current.read_text() == release
 
     [winner] = tomllib.loads((project.root / "tuned/twice.toml").read_text())["winners"]
     assert (winner["device"], winner["driver"]) == (tuned["device"], tuned["driver"])
@@ -72,11 +74,11 @@ def test_only_what_validates_wins_and_later_builds_use_it(project):
         return json.loads((project.root / "out/result.json").read_text())["tune"], ran.stderr
 
     project.invoke("deploy")
-    assert list(project.home.glob(releases))
+    assert current.read_text() != release
     assert values_run("--deployed")[0] == winner["values"] == {"GROUP": 4, "MODE": 10}
     edit(project, "tuned/twice.toml", winner["driver"], "another driver")
     values, said = values_run()
-    assert (values["MODE"], "are not used" in said) == (20000, True)
+    assert (values["MODE"], "are not used" in said) == (3000, True)
 
 
 @pytest.mark.slow
@@ -115,7 +117,7 @@ def test_an_interrupted_search_goes_on(project):
 def test_a_space_too_large_for_the_budget_is_searched_by_the_guide(project):
     lists = "".join(f"\n    {name} = {list(range(10, 50))}" for name in "ABCD")
     twice(project, f"GROUP = [4]{lists}", "10 + A % 2")
-    project.invoke("test", "--board", "local")  # so that no compiler uses up the budget
+    project.invoke("run", "--board", "local")  # so that no compiler uses up the budget
     [tuned] = project.invoke("tune", "--budget", 3, "--json").records
     assert (tuned["size"], tuned["guided"], tuned["complete"]) == (40**4, True, False)
     assert tuned["best"]

@@ -15,18 +15,19 @@ from tests.support.ssh import proxy, wait_until
 pytestmark = pytest.mark.slow
 
 KERNEL = "kernels/scale/kernel.cl"
+REFERENCE = "kernels/scale/reference.py"
 NEVER = "while (g < 0 &&"
 ALWAYS = "while (g > 0 &&"
 
 
 @contextmanager
-def watching(project, *words):
+def watching(project, *words, board="local"):
     """Yields a function that waits for the next record. Ctrl-C must end the command cleanly."""
     lines = queue.SimpleQueue()
     errors = project.home / "stderr"
     with errors.open("w") as stderr:
         process = project.start(
-            "watch", "--board", "local", "--json", *words, stderr=stderr, stdin=subprocess.DEVNULL
+            "watch", "--board", board, "--json", *words, stderr=stderr, stdin=subprocess.DEVNULL
         )
 
     def listen():
@@ -74,7 +75,7 @@ def test_every_save_gets_a_verdict_from_the_same_host_program(project):
         save_by_rename(project, KERNEL, "oops", "1")
         assert record()["exit_code"] == 1
 
-        edit(project, "kernels/scale/reference.py", "float(gain)", "float(gain) + 1")
+        edit(project, REFERENCE, "float(gain)", "float(gain) + 1")
         assert record()["ok"]
 
         save_by_rename(project, KERNEL, "x < w &&", "x < w - 1 &&")
@@ -89,13 +90,13 @@ def test_every_save_gets_a_verdict_from_the_same_host_program(project):
     assert not list(project.home.glob(".crosskern/*/*/programs/*/current")), "it made a release"
 
 
-def test_a_hung_kernel_times_out_once(project):
+def test_a_hung_kernel_times_out(project):
     add(project, "scale", SCALE)
+    project.invoke("run", "--board", "local")  # PoCL compiles at the first launch, and keeps that
+    edit(project, REFERENCE, 'dtype="u1")}', 'dtype="u1"), "gain": -1}')
     with watching(project, "--timeout", 1) as record:
-        assert record()["ok"]
-        edit(project, KERNEL, NEVER, ALWAYS)
         assert record()["exit_code"] == 6
-        edit(project, KERNEL, ALWAYS, NEVER)
+        edit(project, REFERENCE, '"gain": -1', '"gain": 1')
         assert record()["ok"]
 
 
@@ -136,6 +137,19 @@ def test_inputs_stay_on_the_board_and_a_lost_board_is_found_again(project, dropb
         assert record()["exit_code"] == 4
         line.restore()
         assert record()["ok"], "with no further save"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("api", ["cuda", "opencl"])
+def test_on_nvidia(project, api):
+    add(project, "scale", SCALE)
+    with watching(project, "--at", "local", "--api", api, board="x86-nvidia") as record:
+        assert record()["ok"]
+        [server] = servers(project.home)
+        for old, new, code in (("* g;", "* g + oops;", 3), ("oops", "1", 1), ("g + 1;", "g;", 0)):
+            edit(project, KERNEL, old, new)
+            assert record().get("exit_code", 0) == code
+        assert servers(project.home) == [server]
 
 
 def test_what_no_save_can_mend_ends_it(project):
