@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-ADDRESS_HINT = "add --at user@address, --at local or --at emulator; it is remembered for this board"
+ADDRESS_HINT = (
+    "add --at user@address (or --at local; for OpenCL on ARM, --at emulator); it is remembered"
+)
 
 
 class Target:

@@ -60,7 +60,8 @@ def reported(
     if status == Status.BUILD_FAILED:
         for found in filter(None, map(_COMPILER_ERROR.match, rest.splitlines())):
             where = f"{_users_file(manifest, found['file'])}:{found['line']}"
-            return BuildFailed(f"error: {found['text']}", where=where, detail=rest)
+            problem = f"the kernel does not compile: {found['text']}"
+            return BuildFailed(problem, where=where, detail=rest)
     return _KINDS.get(status, ProgramFailed)(message, hint, where=where, detail=rest)
 
 

@@ -1,5 +1,6 @@
 """The tasks `run` and `validate`."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -109,8 +110,17 @@ def run(
     lines = [f"{program.name} ran{_on(done.run)}{_took(done.run)}"]
     if frames := done.run.frames:
         fields |= {"outputs": frames[-1].outputs, "frames": len(frames)}
-        lines += (f"  {name}: {kind}" for name, kind in frames[-1].outputs.items())
+        lines += (
+            f"  {name}: {kind}{_few_values(folder / frames[-1].folder / f'{name}.npy', kind)}"
+            for name, kind in frames[-1].outputs.items()
+        )
     return Outcome("\n".join([*lines, f"  saved in {shown(folder)}"]), fields)
+
+
+def _few_values(file: Path, kind: str) -> str:
+    import numpy as np
+
+    return f" = {np.load(file)}" if re.search(r"\[[1-8]\]", kind) else ""
 
 
 def _last_programs(target: "Target") -> list["Program"]:

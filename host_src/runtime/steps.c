@@ -13,11 +13,12 @@ static bool launch_step(ck_runtime *rt, int index, bool guarded)
         return false;
     if (launch->skipped)
         return true;
+    /* Where a fault ends the context or the process, only a step that ran alone can be named. */
+    bool alone = rt->names_steps && (rt->backend->faults_spread || !rt->device.is_gpu);
     ck_set_step(rt, index);
     return ck_open_mark(rt, CROSSKERN_KERNEL, step->kernel) &&
            ck_close_mark(rt, rt->backend->launch(rt, &rt->variant->kernels[index], step, launch)) &&
-           (!rt->names_steps || !rt->backend->faults_spread || ck_await_marks(rt)) &&
-           (!guarded || ck_check_guards(rt, index, 1));
+           (!alone || ck_await_marks(rt)) && (!guarded || ck_check_guards(rt, index, 1));
 }
 
 static bool repeat(ck_runtime *rt, int head)

@@ -27,7 +27,8 @@ bool ck_await_marks(ck_runtime *rt)
     bool fine = !rt->mark_count || !rt->backend->flush || rt->backend->flush(rt);
     for (int i = 0; i < rt->mark_count; i++) {
         crosskern_event *event = &rt->marks[i].event;
-        ck_set_step(rt, rt->marks[i].step);
+        if (rt->device.is_gpu || !rt->names_steps) /* a CPU may crash in the kernel meanwhile */
+            ck_set_step(rt, rt->marks[i].step);
         fine = rt->backend->await(rt, &rt->marks[i]) && fine;
         if (!fine || !rt->timing)
             continue;
