@@ -84,12 +84,21 @@ class _Planner:
         driver_files = {d.found.real for api in self.before.apis for d in self.before.drivers(api)}
         in_use = view.place(path) in (view.place(target), view.find(target).real)
         toolkit = "/stubs/" in path and view.place(path) in driver_files
-        # Any other sound library may be what the SSH server or the shell runs on.
-        of_gpu = any(named_like(path, names) for names in places.DRIVER_NAMES.values())
-        needed = not of_gpu and usable(view.find(path), self.case.program)
-        if view.lasts(path) and not (in_use or toolkit or needed or inside(path, IMAGINED)):
+        if view.lasts(path) and not (
+            in_use or toolkit or inside(path, IMAGINED) or self.stays(path)
+        ):
             self.add(Step("link", path, target))
             self.case = self.case.with_files({path: Node("link", target)})
+
+    def stays(self, path: str) -> bool:
+        """The SSH server may run on a sound library, and the display on a sound libmali."""
+        before = self.before
+        if not usable(before.view.find(path), before.program):
+            return False
+        if named_like(path, places.MALI_NAMES):
+            driver = before.driver_of(before.start_any({}).open(path).library, "opencl")
+            return not (driver and mismatch(before, driver))
+        return not any(named_like(path, names) for names in places.DRIVER_NAMES.values())
 
     def needs(self, name: str) -> list[Need]:
         return [self.case.start(env).open(name) for env in (self.case.env, {})]
@@ -98,13 +107,15 @@ class _Planner:
         """Make `name` load `target`, by taking the place of whatever the loader stops at."""
         for index in range(2):
             need = self.needs(name)[index]
-            stop = need.attempts[-1] if need.library and need.attempts else need.obstacle
-            if need.library and need.library.found.identity == self.case.view.find(target).identity:
-                continue
             broken = (a for a in need.attempts if a.found.problem in ("dangling", "loop"))
-            if stop := stop or next(broken, None):
+            if need.library:
+                # One that was loaded under another name answers to its SONAME, and has no link.
+                same = need.library.found.identity == self.case.view.find(target).identity
+                if not same and posixpath.basename(need.library.path) == posixpath.basename(name):
+                    self.link(need.library.path, target)
+            elif stop := need.obstacle or next(broken, None):
                 self.link(stop.found.path, target)
-            elif not need.library:
+            else:
                 self.link(posixpath.join(self.home, name), target)
 
     def provide(self, name: str, target: str) -> None:
@@ -151,17 +162,10 @@ class _Planner:
             if not sound and (name != "libcuda.so" or name == entry.name):
                 self.point(name, route.library)
         if route.driver and route.driver.family == "mali":
-            self.mali_links(route.driver)
+            for name in ("libmali.so.1", "libmali.so"):
+                self.point(name, route.driver.path)
         if api == "opencl" and is_icd_loader(before.view.find(route.library)):
             self.icds(route.driver)
-
-    def mali_links(self, driver: Driver) -> None:
-        """The display may depend on another build, unless that one cannot work at all."""
-        for name in ("libmali.so.1", "libmali.so"):
-            library = self.needs(name)[1].library
-            other = self.before.driver_of(library, "opencl")
-            if not library or (other and other is not driver and mismatch(self.before, other)):
-                self.point(name, driver.path)
 
     def icds(self, wanted: Driver | None) -> None:
         case = self.before

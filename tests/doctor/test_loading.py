@@ -65,6 +65,8 @@ def test_libmali_in_place_of_the_icd_loader(bench):
     env = {"LD_LIBRARY_PATH": f"{bench.root}/mali"}
     case = bench.examine(program, env=env)
     assert "version `OPENCL_1.0' not found" in only(case, "driver-as-loader")
+    links = {step.path: step.content for step in plan_system(case)}
+    assert os.path.samefile(links[f"{bench.root}/mali/libOpenCL.so.1"], LOADER)
     assert runs_through_a_launcher(bench, case, **env)
 
 
@@ -74,6 +76,7 @@ def test_a_link_stub_on_the_run_path(bench, tags):
     program = bench.program("app", stub, f"-Wl,{tags},-rpath,$ORIGIN", source=LISTS)
     case = bench.examine(program, env=bench.vendors(mali=mali.blob()))
     assert f"{stub} is a stub" in only(case, "stub-library")
+    assert str(stub) in [step.path for step in plan_system(case) if step.replaces]
     assert runs_through_a_launcher(bench, case, **case.env)
 
 

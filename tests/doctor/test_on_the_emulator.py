@@ -22,6 +22,9 @@ LIB = "/usr/lib/arm-linux-gnueabihf"
 LISTS = "int main(void) { unsigned n = 0; clGetPlatformIDs(0, 0, &n); return n == 0; }"
 PATIENCE = 300
 JOURNAL = "/root/doctor"
+TOUCHED = "/etc /var/cache/ldconfig /dev/mali0 " + " ".join(
+    f"{top}/lib/*/{names}" for top in ("", "/usr") for names in ("lib[Omd]*", ".[a-z]*")
+)
 
 
 @pytest.fixture
@@ -44,11 +47,12 @@ def look(target, **options):
     return examine(target, request_for(target, seconds=PATIENCE, **options))
 
 
-def snapshot(board, folders=f"/etc {LIB}/lib[Omd]* {LIB}/.[a-z]* /var/cache/ldconfig /dev/mali0"):
+def snapshot(board, folders=TOUCHED):
     """A file that was rewritten, even with the same bytes, has another inode or time."""
     listing = f"find {folders} ! -type d -exec ls -lndi --full-time {{}} +"
     found = board.run(f"{listing}; find {folders} -type d; true")
-    return sorted(" ".join(line.split()) for line in found.splitlines())
+    # ldconfig's own cache is put back as a copy.
+    return sorted(" ".join(line.split()["aux-cache" in line :]) for line in found.splitlines())
 
 
 def test_a_system_fix_serves_every_program_and_is_undone(project, bench, fresh_board):
@@ -73,7 +77,8 @@ def test_a_system_fix_serves_every_program_and_is_undone(project, bench, fresh_b
     fixed = doctor("--fix", "--system")
     assert fixed.records[0]["findings"] == []
     assert "the plan:" in fixed.stderr and "(the present one is kept)" in fixed.stderr
-    assert board.run("env -i /usr/bin/app >/dev/null; readlink $1/libmali.so.1", LIB).strip()
+    board.run("env -i /usr/bin/app")
+    assert board.run("readlink /lib/*/libmali.so.1") == "/vendor/lib/libmali.so\n"
     assert board.run("cat /etc/ld.so.conf.d/zz-crosskern.conf") == "/opt/gpu/lib\n"
     assert 'KERNEL=="mali0"' in board.run("cat /etc/udev/rules.d/99-crosskern-gpu.rules")
     assert board.run("stat -c '%a %G' /dev/mali0") == "660 video\n"
