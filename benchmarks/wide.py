@@ -39,13 +39,14 @@ BEFORE_EDITS = [
 ]
 AFTER_EDITS = [
     *("deploy (after an edit to each)", "rollback", "undeploy", "adopt --name adopted"),
-    *("new --name more", "copy --program equalize", "init", "emulator"),
+    *("new --name more", "copy --program equalize", "init", "emulator --board rk3288"),
 ]
 
 
 def make_project(root: Path, size: Size, at: str) -> None:
     write(root / "tasks.py", TASKS)
     write(root / "invoke.yaml", f"crosskern:\n  board: local\n  at: {at}\n")
+    write(root / "boards/local.toml", f'extends = "local"\ndeploy.gpu_lock = "{root}/gpu.lock"\n')
     kernel_project(root, size.programs)
     custom_project(root, size.sources)
     for seed, name in enumerate("ab"):
