@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -42,12 +43,13 @@ class Document:
                 where=f"{shown(path)}:{line}",
             ) from None
         self._lines = _key_lines(self._text)
+        self._shown = shown(path)
 
     def where(self, *key: str | int) -> str:
         """`file:line` of a key, or of the nearest table around it."""
         while key and key not in self._lines:
             key = key[:-1]
-        return f"{shown(self.path)}:{self._lines.get(key, 1)}"
+        return f"{self._shown}:{self._lines.get(key, 1)}"
 
     def error(self, key: Key, message: str, hint: str = "") -> BadInput:
         return BadInput(message, hint, where=self.where(*key))
@@ -73,7 +75,7 @@ class Document:
             raise self.error(key, f"'{_dotted(key)}': {reason}", hint) from None
 
     def _record(self, table: dict[str, object], kind: Any, key: Key) -> Any:
-        fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+        fields = _fields(kind)
         inside = f" in '{_dotted(key)}'" if key else ""
         for name in table:
             if name not in fields:
@@ -94,6 +96,11 @@ class Document:
         if (word := str(value).lower()) in choices:
             return word
         raise self.error(key, f"'{_dotted(key)}' cannot be '{value}'", suggest(word, choices))
+
+
+@cache
+def _fields(kind: Any) -> dict[str, msgspec.structs.FieldInfo]:
+    return {field.encode_name: field for field in msgspec.structs.fields(kind)}
 
 
 def _dotted(key: Key) -> str:
