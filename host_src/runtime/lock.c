@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { HOLDER_BYTES = 256 };
+enum { HOLDER_BYTES = 256, MOST_MS_TO_SIGN = 100 };
 
 static int open_shared(const char *path)
 {
@@ -48,17 +48,29 @@ static void sign(int fd, const char *holder)
     (void)written; /* an unsigned lock still locks */
 }
 
+/* A holder signs a moment after it locks. Until then the name is the last one's, and often ours. */
+static int lock_or_name_holder(int fd, const char *ours, char other[HOLDER_BYTES])
+{
+    for (int waited = 0; flock(fd, LOCK_EX | LOCK_NB) != 0; waited++) {
+        int error = errno;
+        read_holder(fd, other);
+        if (!ours || strcmp(other, ours) != 0 || waited == MOST_MS_TO_SIGN)
+            return error;
+        usleep(1000);
+    }
+    return 0;
+}
+
 int ck_lock_take(const char *path, const char *holder, ck_lock_waiting *waiting, void *context)
 {
     int fd = open_shared(path);
     if (fd < 0)
         return -1;
-    if (flock(fd, LOCK_EX | LOCK_NB) != 0) {
-        if (errno == EWOULDBLOCK && waiting) {
-            char other[HOLDER_BYTES];
-            read_holder(fd, other);
+    char other[HOLDER_BYTES];
+    int refusal = lock_or_name_holder(fd, holder, other);
+    if (refusal) {
+        if (refusal == EWOULDBLOCK && waiting)
             waiting(other, context);
-        }
         while (flock(fd, LOCK_EX) != 0) {
             int error = errno;
             if (error != EINTR) {
