@@ -37,12 +37,6 @@ class Work:
     def __iter__(self) -> Iterator[Job]:
         return iter(self._jobs)
 
-    def for_timing(self) -> list[Job]:
-        """In memory, as reading files is no part of the time."""
-        if len(self) > MOST_TIMED_FRAMES:
-            log.info("only the first %d of %d frames are timed", MOST_TIMED_FRAMES, len(self))
-        return list(islice(self, MOST_TIMED_FRAMES))
-
 
 def take_tune(runner: Runner, settings: Mapping[str, str]) -> dict[str, str]:
     """Give the runner the tune values among `settings`, and return the rest."""
@@ -72,6 +66,33 @@ def plan_work(
         return Work(frames if len(frames) > 1 else [first], names, frames.is_sequence, paths)
     jobs = [_with_settings(runner, job, settings) for job in _case(runner, reference, case or 1)]
     return Work(jobs, ["frame"] * len(jobs), len(jobs) > 1)
+
+
+def jobs_to_time(
+    runner: Runner, inputs: Mapping[str, str], settings: Mapping[str, str], case: int
+) -> list[Job]:
+    """In memory, as reading files is no part of the time."""
+    settings = take_tune(runner, settings)
+    if runner.program.reference and not (inputs or case):
+        case = _typical_case(runner)
+        log.info("timing case %d of %s; --case or --input chooses", case, runner.program.name)
+    work = plan_work(runner, inputs, settings, case=case)
+    if len(work) > MOST_TIMED_FRAMES:
+        log.info("only the first %d of %d frames are timed", MOST_TIMED_FRAMES, len(work))
+    return list(islice(work, MOST_TIMED_FRAMES))
+
+
+def _typical_case(runner: Runner) -> int:
+    """The first that is marked large, but not for the emulator; else the one with most data."""
+    from crosskern.validate.reference import Reference
+
+    sizes = {}
+    for number, case in enumerate(Reference(runner.program).cases(), 1):
+        if not case.large:
+            sizes[number] = sum(array.nbytes for array in case.frames[0].arrays.values())
+        elif not runner.target.emulated:
+            return number
+    return max(sizes, key=sizes.__getitem__, default=1)
 
 
 def _case(runner: Runner, reference: Reference | None, number: int) -> list[Job]:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from crosskern.project import Program
     from crosskern.tuning.baseline import Measurement
 
-Case = Annotated[int, "Without --input, time the case of this number, as 2. Default 1."]
+Case = Annotated[int, "The case to time, as 2. Default: the first large one, or the biggest."]
 
 EMULATED = "these are the emulator's times, which say nothing about a board's"
 TOO_SHORT = 20e-6  # seconds; launching takes about as long
@@ -77,8 +77,7 @@ def bench(
     if save:
         baselines.saved_so_far(Path(save).expanduser())
     with Runner(target, _with_kernels(program)) as runner:
-        settings = work.take_tune(runner, pairs("set", set))
-        jobs = work.plan_work(runner, pairs("input", input), settings, case=case).for_timing()
+        jobs = work.jobs_to_time(runner, pairs("input", input), pairs("set", set), case)
         timer = benching.Bench(runner, jobs, seconds, timeout)
         now, compared = timer.compare(then, tolerance / 100) if then else (timer.measure(), None)
     now = benching.with_copy_rates(target, now, timeout)
@@ -153,8 +152,7 @@ def tune(
             )
         return Outcome(f"{program.name} has no [tune] values")
     with Runner(target, kernels, draft=True) as runner:
-        settings = work.take_tune(runner, pairs("set", set))
-        jobs = work.plan_work(runner, pairs("input", input), settings, case=case).for_timing()
+        jobs = work.jobs_to_time(runner, pairs("input", input), pairs("set", set), case)
         tuned = tuning.tune(runner, jobs, budget=budget, timeout=timeout, fresh=fresh)
     fields: dict[str, Any] = {name: getattr(tuned, name) for name in tuned.__struct_fields__}
     fields |= {"device": tuned.device.name, "driver": tuned.device.driver}

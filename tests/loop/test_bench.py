@@ -8,7 +8,7 @@ from tests.support import mali
 from tests.support.programs import SCALE, add, edit
 
 QUICKLY = ("bench", "--seconds", 0.05)
-DAWDLE = "for (volatile int i = 0; i < 20000; i++) {}\n    if (x < w"
+DAWDLE = "for (volatile int i = 0; i < 5000; i++) {}\n    if (x < w"
 
 
 @pytest.mark.slow
@@ -17,7 +17,7 @@ def test_a_regression_fails_and_leaves_the_baseline_alone(project):
     [first] = project.invoke(*QUICKLY, "--board", "local", "--save", "t.json", "--json").records
     for part in ("kernel", "transfer", "total"):
         assert 0 <= first[part]["low"] <= first[part]["median"] <= first[part]["high"]
-    assert first["bytes"] == 5 * 7 * (1 + 4)
+    assert first["bytes"] == 20 * 33 * (1 + 4), "of the biggest case"
     assert first["bandwidth"] == pytest.approx(first["bytes"] / first["kernel"]["median"])
     assert first["copy_rate"] > 0
     saved = (project.root / "t.json").read_text()
@@ -30,7 +30,7 @@ def test_a_regression_fails_and_leaves_the_baseline_alone(project):
 
     ran = project.invoke(*QUICKLY, "--baseline", "t.json", "--tolerance", 1e9)
     assert "no slower than t.json" in ran.stdout
-    ran = project.invoke(*QUICKLY, "--baseline", "t.json", "--case", 2, code=2)
+    ran = project.invoke(*QUICKLY, "--baseline", "t.json", "--case", 1, code=2)
     assert "the baseline has" in ran.output
     assert "not a baseline" in project.invoke(*QUICKLY, "--save", "tasks.py", code=2).output
 
@@ -60,6 +60,15 @@ def test_the_clock_and_temperature_come_from_sysfs(fresh_board):
     )
     fresh_board.run((mali.HERE / "kernel_side.sh").read_text())
     assert read_sensors(fresh_board.transport, "Mali-T760") == Reading(600, 57.5)
+
+
+@pytest.mark.slow
+def test_the_first_large_case_is_the_one_that_is_timed(project):
+    add(project, "scale", SCALE)
+    edit(project, "kernels/scale/reference.py", 'dtype="u1")}', 'dtype="u1"), "large": True}')
+    ran = project.invoke("tune", "--board", "local", "--set", "GROUP=16")
+    assert "timing case 1 of scale" in ran.stderr
+    assert "height=5 width=7" in ran.stdout
 
 
 def test_only_a_rise_beyond_the_tolerance_and_the_spread_counts():
