@@ -15,7 +15,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST_FILES = 64, MOST_BYTES = 16 << 20 };
+enum { MOST_FILES = 256, MOST_BYTES = 16 << 20 };
 
 static const char FORMAT[8] = "ckbin 1", SUFFIX[] = ".ckbin";
 

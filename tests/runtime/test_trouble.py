@@ -196,11 +196,11 @@ class TestKernelCache:
             assert file.stat().st_size == len(whole)
 
     def test_it_is_bounded_and_spares_other_files(self, builds, tmp_path):
-        for index in range(100):
+        for index in range(300):
             (tmp_path / f"{index:016x}.ckbin").write_bytes(b"old")
         (tmp_path / "notes.txt").touch()
         builds()
-        assert len(list(tmp_path.glob("*.ckbin"))) == 64
+        assert len(list(tmp_path.glob("*.ckbin"))) == 256
         assert (tmp_path / "notes.txt").exists()
 
     def test_only_a_change_that_the_kernel_sees_builds_again(self, builds):
