@@ -92,17 +92,20 @@ class Script:
         hidden = {name: sys.modules[name] for name in self._modules if name in sys.modules}
         before, wrote = set(sys.modules), sys.dont_write_bytecode
         first, *last = map(str, self._folders)
-        sys.path[:] = [first, *sys.path, *last]
+        # Always a new list: another thread may be in an import, partway through the present one.
+        sys.path = [first, *sys.path, *last]
         sys.modules.update(self._modules)
         sys.dont_write_bytecode = True  # a .pyc misses an edit made within the same second
         try:
             yield
         finally:
             sys.dont_write_bytecode = wrote
-            for folder in filter(sys.path.__contains__, (first, *last)):
-                sys.path.remove(folder)
+            restored = list(sys.path)
+            for folder in filter(restored.__contains__, (first, *last)):
+                restored.remove(folder)
+            sys.path = restored
             for name in set(sys.modules) - before:
-                if self._is_users(getattr(sys.modules[name], "__file__", None) or ""):
+                if self._is_users(getattr(sys.modules.get(name), "__file__", None) or ""):
                     self._modules[name] = sys.modules[name]
             for name in self._modules:
                 sys.modules.pop(name, None)

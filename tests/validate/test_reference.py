@@ -7,6 +7,7 @@ import pytest
 from crosskern.data.jobs import make_job
 from crosskern.errors import BadInput
 from crosskern.validate.reference import Reference
+from crosskern.validate.script import Script
 
 SCALE = """
 [inputs]
@@ -193,3 +194,11 @@ def test_a_cases_file_lies_beside_it_or_in_the_project(program_of):
     for path, number in ((program.folder / "a.csv", 1), (root / "a.csv", 2), (root / "b.csv", 3)):
         path.write_text(f"{number}\n")
     assert [case.frames[0].arrays["src"][0] for case in Reference(program).cases()] == [1, 3]
+
+
+def test_an_import_in_another_thread_keeps_its_place_in_the_path(tmp_path):
+    (tmp_path / "reference.py").touch()
+    with Script(tmp_path / "reference.py").running("it"):
+        searched, remaining = list(sys.path), iter(sys.path)
+        next(remaining)
+    assert list(remaining) == searched[1:]
