@@ -1,7 +1,9 @@
 import json
+import shutil
 
 import pytest
 
+from crosskern.pipeline.benching import COPY
 from crosskern.tuning.sensors import Reading, movements, read_sensors
 from crosskern.tuning.spread import Spread
 from tests.support import mali
@@ -84,3 +86,8 @@ def test_a_clock_or_temperature_that_moved_is_noted():
         "the GPU's clock moved since: 600, then 400 MHz",
         "the GPU's temperature moved since: 70, then 85 C",
     ]
+
+
+def test_the_copy_kernel_builds_for_cuda(project):
+    shutil.copytree(COPY.folder, project.root / "kernels/copy")
+    assert project.invoke("build", "--board", "jetson-orin", "--json").records[0]["ok"]
