@@ -1,6 +1,7 @@
 """Ways to reach a board, all behind the interface in `base`."""
 
 import os
+import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 __all__ = ["Ask", "Completed", "Kind", "Process", "Sink", "Transport", "connect"]
 
 Kind = Literal["fabric", "openssh"]
+
+_BUSY_SECONDS = 3
 
 
 def connect(
@@ -32,7 +35,7 @@ def connect(
     if ssh_config is None and (named := os.environ.get("CROSSKERN_SSH_CONFIG")):
         ssh_config = Path(named).expanduser()
     with ExitStack() as held:
-        transport = _over_ssh(_route(at, ssh_config, held), kind, ask)
+        transport = _when_let_in(_route(at, ssh_config, held), kind, ask)
         # The place is released last, once nothing more can be sent to it.
         held.push(transport.held)
         transport.held = held.pop_all()
@@ -53,6 +56,20 @@ def _route(at: str, ssh_config: Path | None, held: ExitStack) -> "list[Hop]":
     password = (lambda: address.password) if address.password else None
     route[-1] = replace(route[-1], borrowed=True, password=password)
     return route
+
+
+def _when_let_in(route: "list[Hop]", kind: Kind, ask: Ask | None) -> "ShellTransport":
+    """dropbear takes five logins from one address at a time, and hangs up on a sixth."""
+    from crosskern.transport.failures import TurnedAway
+
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            return _over_ssh(route, kind, ask)
+        except TurnedAway:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.3)
 
 
 def _over_ssh(route: "list[Hop]", kind: Kind, ask: Ask | None) -> "ShellTransport":

@@ -87,8 +87,8 @@ def dial(hop: Hop, through: Link | None, ask: Ask | None, held: ExitStack) -> Li
         if complaints:
             complaints.seek(0)
             said = complaints.read(2000)
-        cause = "it was closed before an SSH login"
-        raise failures.no_connection(hop, cause, said.decode(errors="replace")) from None
+        direct = not (complaints or login.begun)
+        raise failures.closed_early(hop, said.decode(errors="replace"), by_server=direct) from None
     link: Link = connection.transport
     link.keep_watch()
     return link

@@ -15,6 +15,10 @@ class NeedsSystemSsh(Exception):
     """paramiko lacks something that this board or this configuration calls for."""
 
 
+class TurnedAway(Unreachable):
+    """The server hung up before a word, as one does that has too many logins under way."""
+
+
 def unknown_name(hop: Hop) -> Unreachable:
     return Unreachable(
         f"cannot reach {hop.title}: the name {hop['hostname']} does not resolve",
@@ -31,6 +35,11 @@ def no_connection(hop: Hop, cause: str, detail: str = "") -> Unreachable:
         else "check that it is powered, on the network and at this address",
         detail=printable(detail),
     )
+
+
+def closed_early(hop: Hop, detail: str, *, by_server: bool) -> Unreachable:
+    error = no_connection(hop, "it was closed before an SSH login", detail)
+    return TurnedAway(error.message, error.hint, detail=error.detail) if by_server else error
 
 
 def no_answer(hop: Hop) -> Unreachable:

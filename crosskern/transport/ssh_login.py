@@ -124,7 +124,8 @@ def explain(hop: Hop, complaint: str, *, could_ask: bool) -> Unreachable:
         return failures.no_answer(hop)
     if cause := re.search(r"connect to host \S+ port \d+: ([^\r\n]+)", complaint):
         return failures.no_connection(hop, cause[1])
-    return failures.no_connection(hop, "it was closed before an SSH login", complaint[-2000:])
+    direct = "kex_exchange_identification" in complaint and not hop["proxycommand"]
+    return failures.closed_early(hop, complaint[-2000:], by_server=direct)
 
 
 def _fingerprint(text: str) -> str:

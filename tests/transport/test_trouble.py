@@ -3,8 +3,10 @@
 import os
 import random
 import shutil
+import socket
 import stat
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -210,3 +212,11 @@ def test_a_closed_transport_starts_nothing(kind, dropbear):
     board.close()
     with pytest.raises(Unreachable, match="closed"):
         board.run("true")
+
+
+def test_a_server_with_too_many_logins_under_way_is_tried_again(reach, sshd):
+    with ssh_server("dropbear", like=sshd) as server, ExitStack() as crowd:
+        while crowd.enter_context(socket.create_connection(("127.0.0.1", server.port))).recv(1):
+            pass
+        threading.Timer(1, crowd.close).start()
+        reach(server.at, server.ssh_config)
