@@ -142,11 +142,15 @@ def test_a_closed_port(reach, sshd):
 
 def test_a_port_that_speaks_something_else(reach, sshd):
     def answer():
-        with listener.accept()[0] as caller:
-            caller.sendall(b"HTTP/1.1 400 \x1b[2J\r\n\r\n")
+        while True:  # until the listener is shut
+            with listener.accept()[0] as caller:
+                caller.sendall(b"HTTP/1.1 400 \x1b[2J\r\n\r\n")
 
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
         pool.submit(answer)
-        with pytest.raises(Unreachable, match="closed before an SSH login") as failure:
-            reach(f"127.0.0.1:{listener.getsockname()[1]}", sshd.ssh_config)
+        try:
+            with pytest.raises(Unreachable, match="closed before an SSH login") as failure:
+                reach(f"127.0.0.1:{listener.getsockname()[1]}", sshd.ssh_config)
+        finally:
+            listener.shutdown(socket.SHUT_RDWR)
     assert "\x1b" not in str(failure.value)
