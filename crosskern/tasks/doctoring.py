@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from crosskern.pipeline.target import Target
 
 Binary = Annotated[str, "A program on the board, as /usr/bin/app."]
-Pid = Annotated[int, "A running process on the board, with its own variables and user."]
+Pid = Annotated[int, "A running process, with its own variables and user, as 812."]
 Env = Annotated[
     Sequence[str], "A variable to set, as LD_LIBRARY_PATH=/vendor/lib. May be repeated."
 ]
 Search = Annotated[bool, "Also search the board's whole disk for libraries."]
-Timeout = Annotated[float, "Seconds that one call into a driver may stand still. Default: 15."]
+Timeout = Annotated[float, "Seconds that a call into a driver may stall, as 60. Default: 15."]
 
 
 @board_task(example="invoke probe --at root@bench-3", profile="optional")
@@ -70,7 +70,7 @@ def doctor(
     undo: Annotated[bool, "Take back all fixes."] = False,
     driver: Annotated[str, "The driver to use where several work, as /usr/lib/libmali.so.1."] = "",
     save: Annotated[str, "Write the gathered facts to this file, as case.json."] = "",
-    from_: Annotated[str, "Diagnose a file that --save wrote, with no board."] = "",
+    from_: Annotated[str, "Diagnose what --save wrote, with no board, as case.json."] = "",
     search: Search = False,
     timeout: Timeout = 0,
 ) -> Outcome:

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from crosskern.pipeline.target import Target
 
 Args = Annotated[str, "Its arguments as one string, as '--size 3 \"a b\"'."]
-Env = Annotated[Sequence[str], "NAME=VALUE for its environment. May be repeated."]
-Send = Annotated[Sequence[str], "A file, folder or glob for its work folder. May be repeated."]
+Env = Annotated[Sequence[str], "A variable for it, as DEBUG=1. May be repeated."]
+Send = Annotated[Sequence[str], "A file, folder or glob for its work folder, as blur.cl."]
 
 _MOST_KEPT = 1 << 20
 
@@ -31,8 +31,8 @@ def exec_(
     env: Env = (),
     send: Send = (),
     collect: Annotated[Sequence[str], "Files to bring back, as '*.png'. May be repeated."] = (),
-    out: Annotated[str, "The folder for them. Default: build/BOARD/exec/NAME."] = "",
-    timeout: Annotated[float, "Stop it after so many seconds. Default: never."] = 0,
+    out: Annotated[str, "The folder for them, as out. Default: build/BOARD/exec/NAME."] = "",
+    timeout: Annotated[float, "Stop it after so many seconds, as 30. Default: never."] = 0,
 ) -> Outcome:
     """Deploy a binary that was built elsewhere, with its private libraries, and run it."""
     if not file:
@@ -92,17 +92,19 @@ def exec_(
 def debug(
     target: "Target",
     *,
-    file: Annotated[str, "Debug this executable, and not a program of the project."] = "",
-    command: Annotated[Sequence[str], "A gdb command; gdb ends after the last of them."] = (),
+    file: Annotated[str, "An executable to debug in place of a program, as build/demo."] = "",
+    command: Annotated[
+        Sequence[str], "A gdb command, as 'break main'; gdb ends after the last."
+    ] = (),
     args: Args = "",
     env: Env = (),
     send: Send = (),
     input: Annotated[
-        Sequence[str], "NAME=FILE for a kernel program. Default: its first case."
+        Sequence[str], "A kernel program's input, as src=a.png. Default: its first case."
     ] = (),
-    set: Annotated[Sequence[str], "NAME=VALUE for a kernel program's param."] = (),
-    gdb: Annotated[str, "The gdb to use. Default: the toolchain's, or gdb-multiarch."] = "",
-    gdbserver: Annotated[str, "A gdbserver to send, for a board that has none."] = "",
+    set: Annotated[Sequence[str], "A kernel program's param, as gain=2."] = (),
+    gdb: Annotated[str, "The gdb to use, as gdb-multiarch. Default: the toolchain's."] = "",
+    gdbserver: Annotated[str, "One to send to a board that has none, as sdk/bin/gdbserver."] = "",
 ) -> Outcome:
     """Run under gdbserver on the board, and open gdb here."""
     from crosskern.pipeline.debugging import Debugger, debug_file, debug_program, job_to_debug

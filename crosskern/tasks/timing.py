@@ -60,7 +60,7 @@ def bench(
     case: Case = 0,
     seconds: Annotated[float, "How long to measure for, as 10. Default 2."] = 2,
     save: Annotated[str, "Keep the times in this file, as times.json."] = "",
-    baseline: Annotated[str, "Exit 1 if slower than the times in this file."] = "",
+    baseline: Annotated[str, "Exit 1 if slower than the times in this file, as times.json."] = "",
     tolerance: Annotated[float, "Percent by which a time may rise, as 5. Default 10."] = 10,
     timeout: Timeout = 60,
 ) -> Outcome:
@@ -136,7 +136,9 @@ def tune(
     set: Annotated[Sequence[str], "A param, or a tune value to hold fixed, as GROUP=64."] = (),
     case: Case = 0,
     budget: Annotated[float, "Seconds to search each program for, as 600. Default 60."] = 60,
-    timeout: Annotated[float, "Seconds after which a job has hung. Default: by its speed."] = 0,
+    timeout: Annotated[
+        float, "Seconds after which a job has hung, as 5. Default: by its speed."
+    ] = 0,
     fresh: Annotated[bool, "Forget an unfinished search, and start again."] = False,
 ) -> Outcome:
     """Search a program's [tune] values on the board, and keep the best for later builds."""
