@@ -82,8 +82,7 @@ def test_a_silent_board_shows_live_and_holds_up_no_other(project, dropbear, tmp_
             try:
                 read_until(screen, r"boards: 3 of 4.*\n.*\[lab-slow\] run \.\.\. ")
             finally:
-                link.cut()
-                link.restore()
+                link.refuse()
             end = read_until(screen, "the result of run say differs on lab-b")
         os.close(screen)
     assert invoke.returncode == 4
