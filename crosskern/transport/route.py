@@ -140,7 +140,9 @@ def run_tool(*argv: str) -> subprocess.CompletedProcess[str]:
             argv, stdin=subprocess.DEVNULL, capture_output=True, errors="surrogateescape"
         )
     except FileNotFoundError:
-        raise BadInput(f"{argv[0]} is not installed", "install openssh-client") from None
+        raise BadInput(
+            f"{argv[0]} is not installed", "install it with: sudo apt-get install openssh-client"
+        ) from None
 
 
 def _ssh_arguments(address: Address, config: Path | None) -> list[str]:
